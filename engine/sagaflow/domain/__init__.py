@@ -1,0 +1,1 @@
+"""Plain types, settings and paths. Every other layer builds on these."""

@@ -1,0 +1,77 @@
+"""What passes between the agent loop and a model transport. Messages and blocks are Messages API JSON."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any, Literal, Protocol
+
+from pydantic import BaseModel
+
+from sagaflow.domain.credentials import Credentials
+from sagaflow.domain.records import Usage
+
+Json = dict[str, Any]
+WebTool = Literal["WebSearch", "WebFetch"]
+
+
+class Setup(BaseModel):
+    """The part of a request that stays the same for a whole conversation."""
+
+    model: str
+    system: str
+    tools: list[Json] = []
+    """Each has `name`, `description` and `input_schema`."""
+    web: list[WebTool] = []
+    output_schema: Json | None = None
+    """As pydantic writes it. The transport narrows it to what its API takes."""
+    max_tokens: int = 32_000
+    effort: Literal["low", "medium", "high"] | None = None
+
+
+@dataclass(frozen=True)
+class ModelRequest:
+    conversation_id: str
+    """Stable across retries and restarts. A compacted conversation gets a new one."""
+    setup: Setup
+    messages: list[Json]
+    """Content is always a list of blocks. In the first message, all blocks but the last are shared with
+    sibling agents, and worth caching."""
+    credentials: Credentials
+    silence_seconds: float
+    """A stream with no output for this long is a transient failure."""
+
+
+class ModelReply(BaseModel):
+    content: list[Json]
+    """Exactly what must be sent back as the assistant's message. A structured result is the last text block."""
+    stop_reason: str
+    usage: Usage = Usage()
+
+
+FailureKind = Literal["transient", "rate_limit", "needs_person", "context_full", "rejected"]
+
+
+@dataclass
+class TransportError(Exception):
+    """`needs_person` is a bad key, a spend limit or an unknown model. `rejected` is a request that can never pass."""
+
+    kind: FailureKind
+    message: str
+    """Names the cause, and never holds a credential."""
+    retry_after: float | None = None
+    usage: Usage = field(default_factory=Usage)
+    """What a stream that was cut had already used."""
+
+    def __str__(self) -> str:
+        return self.message
+
+
+class Transport(Protocol):
+    async def complete(self, request: ModelRequest, on_output: Callable[[str], None]) -> ModelReply:
+        """Get one assistant message, or raise TransportError. Never retries.
+
+        `on_output` gets each piece of text as it is generated, and "" for any other sign of progress, the
+        start of the response included.
+        """
+
+    async def release(self, conversation_id: str) -> None:
+        """Free whatever is held for a conversation that has ended."""

@@ -1,0 +1,245 @@
+"""What the store holds and the facade returns.
+
+These are dataclasses, not pydantic models, because importing pydantic would triple the time of `list`,
+`inbox` and the session hook. Times are seconds since the epoch.
+"""
+
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import Literal
+
+
+class Status(StrEnum):
+    RUNNING = "RUNNING"
+    WAITING = "WAITING"
+    COMPENSATING = "COMPENSATING"
+    REQUIRES_HUMAN_INTERVENTION = "REQUIRES_HUMAN_INTERVENTION"
+    DONE = "DONE"
+    INCOMPLETE = "INCOMPLETE"
+    FAILED = "FAILED"
+    CANCELLED = "CANCELLED"
+
+    @property
+    def closed(self) -> bool:
+        return self in (Status.DONE, Status.INCOMPLETE, Status.FAILED, Status.CANCELLED)
+
+
+@dataclass(frozen=True, slots=True)
+class Usage:
+    input_tokens: int = 0
+    """Only those that were neither read from the cache nor written to it."""
+    output_tokens: int = 0
+    cache_read_tokens: int = 0
+    cache_write_tokens: int = 0
+    cost_usd: float = 0.0
+
+    def __add__(self, other: "Usage") -> "Usage":
+        return Usage(
+            self.input_tokens + other.input_tokens,
+            self.output_tokens + other.output_tokens,
+            self.cache_read_tokens + other.cache_read_tokens,
+            self.cache_write_tokens + other.cache_write_tokens,
+            self.cost_usd + other.cost_usd,
+        )
+
+    @property
+    def prompt_tokens(self) -> int:
+        return self.input_tokens + self.cache_read_tokens + self.cache_write_tokens
+
+
+Changes = Literal["", "kept", "applied", "undone"]
+
+
+@dataclass(frozen=True, slots=True)
+class RunRecord:
+    id: str
+    skill: str
+    title: str
+    """The main argument, on one line."""
+    project: str
+    status: Status
+    reason: str
+    """Why the run waits, or why it did not end DONE."""
+    needs_person: bool
+    outcome: str
+    summary: str
+    phase: str
+    created_at: float
+    ended_at: float | None
+    budget_usd: float
+    cost_usd: float
+    agents_total: int
+    agents_ended: int
+    agents_stuck: int
+    report_path: str | None
+    changes: Changes
+    """What became of the run's edits to the project; empty where it made none."""
+
+
+AgentStatus = Literal["running", "done", "failed", "skipped", "cancelled"]
+Doing = Literal["", "model", "tool", "agents", "backoff", "waiting"]
+
+
+@dataclass(frozen=True, slots=True)
+class AgentRecord:
+    id: str
+    """Unique in its run, such as `a3`. The agents that `a3` starts are `a3.1`, `a3.2` and so on."""
+    name: str
+    phase: str
+    model: str
+    started_at: float
+    status: AgentStatus = "running"
+    ended_at: float | None = None
+    doing: Doing = ""
+    detail: str = ""
+    """What it is doing, in words: `Bash pytest -x`."""
+    since: float = 0.0
+    """When it began to do that."""
+    turns: int = 0
+    attempt: int = 1
+    error: str = ""
+    """The last error or, once it has failed, the cause."""
+    retry_at: float | None = None
+    stuck: str = ""
+    """Why it is stuck; empty while it makes progress."""
+    conversation: str = ""
+    """The blob that ends its latest request."""
+    usage: Usage = Usage()
+
+    @property
+    def parent(self) -> str:
+        return self.id.rpartition(".")[0]
+
+
+EventKind = Literal[
+    "phase", "note", "start", "text", "tool", "result", "error", "retry", "wait", "resumed", "steer", "end"
+]
+
+
+@dataclass(frozen=True, slots=True)
+class Event:
+    agent: str
+    """Empty for the run's own events."""
+    seq: int
+    """Counts from 1 for each agent, and for the run."""
+    at: float
+    kind: EventKind
+    text: str
+
+
+@dataclass(frozen=True, slots=True)
+class Pulse:
+    """What an activity in flight says of itself, in its heartbeats."""
+
+    at: float
+    output_at: float | None = None
+    """When output last came or the work began; None while the call waits for its turn."""
+    text: str = ""
+    """The tail of what is being generated or printed."""
+
+
+@dataclass(frozen=True, slots=True)
+class Live:
+    """One look at an agent. Once it has ended, or with the worker down, this comes from the store."""
+
+    agent: AgentRecord
+    events: list[Event]
+    """Those after the caller's cursor, which is the last `seq` that it has seen."""
+    pulse: Pulse | None = None
+
+
+HoldKind = Literal["approval", "apply", "question", "intervention", "budget", "credentials", "pause", "lock"]
+
+
+@dataclass(frozen=True, slots=True)
+class Hold:
+    """Something that a run waits for. All but a lock need a person."""
+
+    id: str
+    kind: HoldKind
+    reason: str
+    detail: str = ""
+    """What a person needs to see to decide: the command, the arguments or the error."""
+    agent: str = ""
+
+
+@dataclass(frozen=True, slots=True)
+class InboxEntry:
+    number: int
+    id: str
+    """The run's id."""
+    at: float
+    status: Status
+    skill: str
+    summary: str
+    project: str
+    read: bool
+
+
+Severity = Literal["critical", "major", "minor"]
+
+
+@dataclass(frozen=True, slots=True)
+class Finding:
+    severity: Severity
+    title: str
+    detail: str = ""
+    file: str = ""
+    """Relative to the project's root."""
+    line: int | None = None
+    quote: str = ""
+
+
+StepKind = Literal["compensable", "pivot", "retryable", "read", "irreversible"]
+AuditEvent = Literal["intent", "done", "refused", "failed", "decision"]
+
+
+@dataclass(frozen=True, slots=True)
+class AuditEntry:
+    key: str
+    """The idempotency key of the action, or the id of the hold that a person answered."""
+    event: AuditEvent
+    action: str
+    actor: str
+    """Who asked: `skill`, `engine`, `user` or an agent's id."""
+    at: float
+    detail: str = ""
+    """The reason for an intent, the error of a failure, or what a person decided."""
+    kind: StepKind | Literal["compensation", ""] = ""
+    compensation: str = ""
+    """The name of the action that would take this one back."""
+    undoes: str = ""
+    """For a compensation, the key of its step."""
+    arguments: str = ""
+    """As JSON, like the result."""
+    result: str = ""
+
+
+StepState = Literal["running", "done", "refused", "failed", "compensating", "compensated", "left"]
+
+
+@dataclass(frozen=True, slots=True)
+class SagaStep:
+    """A step as the audit log now has it. `left` means that a person skipped its compensation."""
+
+    key: str
+    action: str
+    actor: str
+    kind: str
+    compensation: str
+    state: StepState
+    detail: str
+
+
+@dataclass(frozen=True, slots=True)
+class LockClaim:
+    name: str
+    run: str
+    held: bool
+
+
+@dataclass(frozen=True, slots=True)
+class Spend:
+    group: str
+    runs: int
+    cost_usd: float

@@ -1,0 +1,89 @@
+"""`config.toml`, with the few environment variables that override it."""
+
+import os
+import tomllib
+from typing import Literal
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+
+from sagaflow.domain.errors import UsageError
+from sagaflow.domain.paths import Paths
+
+Tier = Literal["fast", "standard", "deep"]
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, defer_build=True)
+
+
+class Models(Section):
+    fast: str = Field("claude-haiku-5-5", min_length=1, description="The model for simple, short work")
+    standard: str = Field("claude-sonnet-5-6", min_length=1, description="The model for most agents")
+    deep: str = Field("claude-sonnet-5-6", min_length=1, description="The model for planners and judges")
+
+
+class Agents(Section):
+    max_output_tokens: int = Field(32_000, ge=256, description="The most tokens in one reply")
+    compact_at_tokens: int = Field(160_000, ge=1000, description="A longer conversation is summarised")
+    stuck_after_seconds: float = Field(90, gt=0, description="An agent this long without output shows as stuck")
+    retry_silence_seconds: float = Field(300, gt=0, description="A stream this long silent is sent again")
+    first_backoff_seconds: float = Field(1, gt=0, description="The first wait after a failure; it doubles")
+
+
+class Temporal(Section):
+    target: str = Field("", description="`host:port` of an existing cluster; no server is started")
+    namespace: str = Field("default", description="The cluster's namespace")
+    tls: bool = Field(False, description="Connect over TLS; an API key turns it on too")
+    api_key_file: str = Field("", description="A file that holds the Temporal Cloud API key")
+    profile: str = Field("", description="A profile of Temporal's own configuration, in place of the above")
+
+    @property
+    def external(self) -> bool:
+        return bool(self.target or self.profile)
+
+
+class Blobs(Section):
+    url: str = Field("", description="`s3://bucket/prefix` for conversations, where workers share no disk")
+    options: dict[str, str] = Field({}, description="Options of the S3 client, such as `endpoint`")
+
+
+class Dashboard(Section):
+    keys: dict[str, str] = Field({}, description="Other keys for the dashboard's actions, by action id")
+
+
+class Settings(Section):
+    budget_usd: float = Field(10, gt=0, description="What a run may spend before it waits for you")
+    transport: Literal["auto", "api", "claude"] = Field("auto", description="How the model is reached")
+    max_model_calls: int = Field(16, ge=1, description="Model calls in flight at once, for each worker")
+    install_hook: bool = Field(True, description="Let the first launch install the Claude Code hook")
+    notifications: bool = Field(True, description="Send desktop notifications")
+    models: Models = Field(default_factory=Models)
+    agents: Agents = Field(default_factory=Agents)
+    temporal: Temporal = Field(default_factory=Temporal)
+    blobs: Blobs = Field(default_factory=Blobs)
+    dashboard: Dashboard = Field(default_factory=Dashboard)
+
+
+def load_settings(paths: Paths) -> Settings:
+    file = paths.settings_file
+    try:
+        settings = Settings.model_validate(tomllib.loads(file.read_text("utf-8-sig")) if file.exists() else {})
+    except ValidationError as error:
+        raise UsageError(f"{file}: {explain(error, unknown='there is no such setting')}") from None
+    except UnicodeDecodeError:
+        raise UsageError(f"{file} is not UTF-8 text. Save it as UTF-8.") from None
+    except (OSError, tomllib.TOMLDecodeError) as error:
+        raise UsageError(f"{file}: {error}") from None
+    if target := os.environ.get("SAGAFLOW_TEMPORAL_TARGET"):
+        return settings.model_copy(update={"temporal": settings.temporal.model_copy(update={"target": target})})
+    return settings
+
+
+def explain(error: ValidationError, unknown: str = "there is no such field") -> str:
+    """One line that names each field at fault."""
+    faults = []
+    for fault in error.errors():
+        where = ".".join(map(str, fault["loc"]))
+        what = unknown if fault["type"] == "extra_forbidden" else fault["msg"].removeprefix("Value error, ")
+        faults.append(f"{where}: {what}" if where else what)
+    return "; ".join(faults)

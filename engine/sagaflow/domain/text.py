@@ -1,0 +1,39 @@
+"""Keeps text from users, files and models harmless, and formats the few units that every screen shows."""
+
+import re
+
+_ESCAPE_SEQUENCE = r"\x1b\[[0-?]*[ -/]*[@-~]|\x1b\][^\x07\x1b\n]*(?:\x07|\x1b\\)"
+_CONTROL_OR_BIDI = r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u061c\u200e\u200f\u202a-\u202e\u2066-\u2069\ud800-\udfff]"
+_UNSAFE = re.compile(f"{_ESCAPE_SEQUENCE}|{_CONTROL_OR_BIDI}")
+
+
+def plain(text: str) -> str:
+    """Drop escape sequences, control characters and direction overrides. Newlines and tabs stay."""
+    return _UNSAFE.sub("", text)
+
+
+def one_line(text: str, limit: int = 300) -> str:
+    line = " ".join(plain(" ".join(text[: limit * 20].split())).split())
+    return line if len(line) <= limit else line[: limit - 1] + "…"
+
+
+def head_and_tail(text: str, limit: int) -> str:
+    if len(text) <= limit:
+        return text
+    half = limit // 2
+    return f"{text[:half]}\n[… {len(text) - 2 * half:,} characters left out …]\n{text[-half:]}"
+
+
+def dollars(amount: float) -> str:
+    return "<$0.01" if 0 < amount < 0.005 else f"${amount:,.2f}"
+
+
+def duration(seconds: float) -> str:
+    minutes, secs = divmod(max(int(seconds), 0), 60)
+    hours, minutes = divmod(minutes, 60)
+    days, hours = divmod(hours, 24)
+    if days:
+        return f"{days}d{hours}h"
+    if hours:
+        return f"{hours}h{minutes:02}m"
+    return f"{minutes}m{secs:02}s" if minutes else f"{secs}s"

@@ -1,0 +1,1 @@
+"""The skills that ship with SagaFlow, one folder each."""

@@ -1,0 +1,44 @@
+"""Gives every test a throw-away HOME and an environment with none of the user's own credentials."""
+
+import os
+import shutil
+import tempfile
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+from sagaflow import programs
+from sagaflow.domain.paths import Paths
+from tests.support import PROGRAM_CACHE, isolate
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+def pytest_configure(config):
+    # Done before collection too, so that imports and session fixtures never see the real HOME.
+    home = tempfile.mkdtemp(prefix="sagaflow-home-")
+    config.add_cleanup(lambda: shutil.rmtree(home, ignore_errors=True))
+    isolate(Path(home))
+    os.environ["SAGAFLOW_TEMPORAL_BIN"] = str(programs.temporal(PROGRAM_CACHE))
+    bubblewrap = programs.bubblewrap(PROGRAM_CACHE)
+    os.environ["PATH"] += os.pathsep + str(bubblewrap.parent)
+
+
+@pytest.fixture(autouse=True)
+def home(tmp_path_factory):
+    before = dict(os.environ)
+    folder = tmp_path_factory.mktemp("home")
+    isolate(folder)
+    yield folder
+    os.environ.clear()
+    os.environ.update(before)
+
+
+@pytest.fixture
+def paths(tmp_path_factory):
+    """An empty SagaFlow root."""
+    root = Paths.under(tmp_path_factory.mktemp("root"))
+    root.create()
+    return root

@@ -1,0 +1,1 @@
+"""The dashboard themes that ship with SagaFlow, as TOML files."""
