@@ -1,0 +1,66 @@
+"""Sorts the API's errors by what mends them."""
+
+import re
+
+from sagaflow.domain.conversation import FailureKind, Json, TransportError
+from sagaflow.domain.credentials import Credentials
+from sagaflow.domain.text import one_line
+
+_STATUS_OF_TYPE = {
+    "invalid_request_error": 400,
+    "authentication_error": 401,
+    "billing_error": 402,
+    "permission_error": 403,
+    "not_found_error": 404,
+    "request_too_large": 413,
+    "rate_limit_error": 429,
+}
+_TOO_LONG = re.compile(r"(prompt|input) is too long|context (window|limit|length)", re.IGNORECASE)
+_SPEND = re.compile(r"spend.limit|usage limits?\b|credit balance", re.IGNORECASE)
+_ACCOUNT = re.compile(r"data retention|organization has been disabled", re.IGNORECASE)
+_MENDS = {
+    401: "Check ANTHROPIC_API_KEY.",
+    402: "Check the account's billing.",
+    403: "Check what the key's account may use.",
+    404: "Check the model's name in the settings, and ANTHROPIC_BASE_URL.",
+    405: "Check ANTHROPIC_BASE_URL.",
+    407: "Check the proxy's settings.",
+}
+
+
+def classify(status: int, message: str, code: str = "") -> tuple[FailureKind, str]:
+    """The kind of failure, and how a person mends it."""
+    if status >= 500 or status < 400 or status in (408, 409, 499):
+        return "transient", ""
+    if _SPEND.search(f"{code} {message}"):
+        return "needs_person", "Raise the limit or add credit."
+    if status == 429:
+        return "rate_limit", ""
+    if status in _MENDS:
+        return "needs_person", _MENDS[status]
+    if status == 413 or _TOO_LONG.search(message):
+        return "context_full", ""
+    if _ACCOUNT.search(message) or (code and not code.startswith(("request_", "unsupported_"))):
+        return "needs_person", "Change the account's settings, or choose another model."
+    return "rejected", ""
+
+
+def failure(kind: FailureKind, message: str, credentials: Credentials, mend: str = "") -> TransportError:
+    # Redacted before it is shortened, or half of a key could be left.
+    cause = one_line(credentials.redact(message), 400)
+    return TransportError(kind, f"{cause.rstrip('.')}. {mend}" if mend else cause)
+
+
+def api_failure(status: int, body: object, credentials: Credentials) -> TransportError:
+    """An error response. One that came inside a stream has status 200, and only its type tells what it is."""
+    error = body.get("error", body) if isinstance(body, dict) else body
+    fields: Json = error if isinstance(error, dict) else {"message": error}
+    name = str(fields.get("type") or "")
+    message = str(fields.get("message") or fields.get("detail") or "no cause given")
+    if re.match(r"\s*<(!doctype|html)", message, re.IGNORECASE):
+        message = "a web page in place of a reply, perhaps from a proxy or a sign-in portal"
+    details = fields.get("details")
+    code = str(details.get("error_code") or "") if isinstance(details, dict) else ""
+    kind, mend = classify(_STATUS_OF_TYPE.get(name, 500) if status == 200 else status, message, code)
+    label = name if status == 200 and name else f"{status} {name}".strip()
+    return failure(kind, f"the API answered {label}: {message}", credentials, mend)

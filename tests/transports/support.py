@@ -1,0 +1,51 @@
+"""A conversation with a transport, kept as the agent loop keeps it."""
+
+import asyncio
+import uuid
+
+from pydantic import BaseModel, Field
+
+from sagaflow.domain.conversation import ModelRequest, Setup
+from sagaflow.domain.tools import Read, declare
+from tests.support import until
+
+SONNET = "claude-sonnet-5-6"
+READ = declare("Read", "Read a file.", Read)
+
+
+class Verdict(BaseModel):
+    score: int = Field(ge=1, le=5)
+
+
+def text(words):
+    return {"type": "text", "text": words}
+
+
+async def eventually(condition):
+    return await asyncio.to_thread(until, condition)
+
+
+class Chat:
+    def __init__(self, transport, credentials, *prompt, silence=60, **setup):
+        self.transport = transport
+        self.credentials = credentials
+        self.id = uuid.uuid4().hex
+        self.setup = Setup(**{"model": SONNET, "system": "Be brief.", "tools": [READ], **setup})
+        self.messages = [{"role": "user", "content": [text(part) for part in prompt or ["hello"]]}]
+        self.silence = silence
+        self.output = []
+
+    async def next(self):
+        request = ModelRequest(self.id, self.setup, list(self.messages), self.credentials, self.silence)
+        reply = await self.transport.complete(request, self.output.append)
+        self.messages.append({"role": "assistant", "content": reply.content})
+        return reply
+
+    def respond(self, *results, then=None, is_error=False):
+        """Answer the last message's tool calls, in order."""
+        uses = [block for block in self.messages[-1]["content"] if block["type"] == "tool_use"]
+        content = [
+            {"type": "tool_result", "tool_use_id": use["id"], "content": result, "is_error": is_error}
+            for use, result in zip(uses, results, strict=True)
+        ]
+        self.messages.append({"role": "user", "content": [*content, text(then)] if then else content})
