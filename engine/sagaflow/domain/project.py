@@ -42,6 +42,10 @@ class Snapshot:
     """The commit that was checked out; empty outside git and before the first commit."""
     borrowed: tuple[str, ...] = ()
     """Ignored dependencies and submodules, relative to the root. They are shown read-only, not copied."""
+    included: tuple[str, ...] = ()
+    """Ignored or borrowed paths that the user asked for. They are copied, and can be changed."""
+    hidden: tuple[str, ...] = ()
+    """What a borrowed submodule ignores, such as its own `.env`. Agents cannot read it."""
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,109 @@
+"""Small file operations that the whole package shares. A relative path is a string with forward slashes."""
+
+import fcntl
+import hashlib
+import os
+import shutil
+import stat
+import time
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from sagaflow.workspace.control import Control
+
+
+@contextmanager
+def locked(path: Path, *, shared: bool = False, control: Control | None = None) -> Iterator[int]:
+    """Hold a lock against other threads and processes. A child that inherits the descriptor holds it past our death."""
+    kind = fcntl.LOCK_SH if shared else fcntl.LOCK_EX
+    path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    descriptor = os.open(path, os.O_RDONLY | os.O_CREAT, 0o600)
+    try:
+        while True:
+            try:
+                fcntl.flock(descriptor, kind | fcntl.LOCK_NB if control else kind)
+                break
+            except BlockingIOError:
+                assert control
+                control.check()
+                time.sleep(0.005)
+        yield descriptor
+    finally:
+        fcntl.flock(descriptor, fcntl.LOCK_UN)
+        os.close(descriptor)
+
+
+def digest(text: str) -> str:
+    """A file name for any string."""
+    return hashlib.sha256(text.encode(errors="surrogatepass")).hexdigest()[:24]
+
+
+def printable(path: str) -> str:
+    """A file name need not be UTF-8, but JSON and the screen need it to be."""
+    return os.fsencode(path).decode(errors="replace")
+
+
+def lineage(path: str) -> list[str]:
+    """`a/b/c` gives `a`, `a/b` and `a/b/c`."""
+    parts = path.split("/")
+    return ["/".join(parts[: depth + 1]) for depth in range(len(parts))]
+
+
+def within(path: str, folders: Iterable[str]) -> bool:
+    return any(folder in (".", path) or path.startswith(f"{folder}/") for folder in folders)
+
+
+def is_git_path(path: str) -> bool:
+    return ".git" in path.lower().split("/")
+
+
+def status(path: str | Path) -> os.stat_result | None:
+    try:
+        return os.lstat(path)
+    except (FileNotFoundError, NotADirectoryError):
+        return None
+
+
+def obstacle(root: Path, path: str) -> str | None:
+    """The file or symlink that stands where one of the folders above `path` should be."""
+    for parent in lineage(path)[:-1]:
+        if (found := status(root / parent)) and not stat.S_ISDIR(found.st_mode):
+            return parent
+    return None
+
+
+def sizes(root: Path, paths: Iterable[str]) -> dict[str, int]:
+    """The size of each path that is a file or a symlink, and is not reached through a symlink."""
+    reachable: dict[str, bool] = {}
+    found = {}
+    for path in paths:
+        parent = path.rpartition("/")[0]
+        if parent not in reachable:
+            reachable[parent] = not obstacle(root, path)
+        entry = reachable[parent] and status(f"{root}/{path}")
+        if entry and (stat.S_ISREG(entry.st_mode) or stat.S_ISLNK(entry.st_mode)):
+            found[path] = entry.st_size
+    return found
+
+
+def remove(path: Path) -> None:
+    """Remove whatever is there, even folders that a command made read-only."""
+    if path.is_symlink() or not path.is_dir():
+        path.unlink(missing_ok=True)
+        return
+    try:
+        shutil.rmtree(path)
+    except PermissionError:
+        path.chmod(0o700)
+        for parent, folders, _ in os.walk(path):
+            for folder in (Path(parent, name) for name in folders):
+                if not folder.is_symlink():
+                    folder.chmod(0o700)
+        shutil.rmtree(path)
+
+
+def read_if_there(path: Path) -> bytes:
+    with suppress(FileNotFoundError, NotADirectoryError):
+        return path.read_bytes()
+    return b""

@@ -1,0 +1,172 @@
+"""A workspace's files on disk. Only commands need them; the version in the ledger is the truth."""
+
+import json
+import os
+import time
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+
+import psutil
+
+from sagaflow.domain.project import Snapshot
+from sagaflow.workspace import git, ignoring
+from sagaflow.workspace.files import read_if_there, remove, sizes, within
+from sagaflow.workspace.layout import RunArea
+from sagaflow.workspace.objects import Index
+
+
+@cache
+def _boot() -> str:
+    return read_if_there(Path("/proc/sys/kernel/random/boot_id")).decode() or str(psutil.boot_time())
+
+
+def is_borrowed(snapshot: Snapshot, path: str) -> bool:
+    """The nearest of the borrowed and the included paths above it decides."""
+    nearest = max((each for each in snapshot.borrowed if within(path, [each])), key=len, default=None)
+    return nearest is not None and not any(
+        within(path, [each]) and within(each, [nearest]) for each in snapshot.included
+    )
+
+
+def disk_of(workspace: Path) -> Path:
+    return workspace / "disk"
+
+
+class Folder:
+    """Use it only with the workspace's lock held. Between `prepare` and `settle` it counts as half-changed."""
+
+    def __init__(self, area: RunArea, snapshot: Snapshot, workspace: Path, lock: int) -> None:
+        self._area = area
+        self._snapshot = snapshot
+        self.lock = lock
+        self.home = disk_of(workspace)
+        self.files = self.home / "files"
+        self.temporary = self.home / "tmp"
+        self._index_file = self.home / "index"
+        self._index = Index(area.objects, self._index_file, self.files, inherit=[lock])
+        self._settled = self.home / "settled.json"
+        self._unsettled = self.home / "unsettled"
+        self._just_written = self.home / "just-written"
+
+    def prepare(self, version: str, *, for_check: bool = False) -> None:
+        """Bring the files to the version. A check gets no ignored leftovers but those of checks on this version."""
+        try:
+            self._prepare(version, for_check)
+        except (git.GitError, OSError, ValueError):  # Whatever a command did to the folder, it can be made anew.
+            self.discard()
+            self._prepare(version, for_check)
+
+    def _prepare(self, version: str, for_check: bool) -> None:
+        was = json.loads(read_if_there(self._settled) or "{}")
+        if was.get("boot") != _boot():  # A power cut may have lost writes.
+            self.discard()
+            self.files.mkdir(parents=True)
+            was = {"only_checked": version}
+        elif self._unsettled.exists():
+            self._roll_back(version)
+            was = {"version": version}
+        self._unsettled.touch()
+        if was.get("version") != version:
+            self._check_out(version)
+        if for_check and was.get("only_checked") != version:
+            self._index.git("clean", "-ffdxq", *ignoring.exclude_options(self._installed()))
+            remove(self.temporary)
+        self.temporary.mkdir(exist_ok=True)
+
+    def settle(self, version: str, *, only_checked: bool = False) -> None:
+        state = {"boot": _boot(), "version": version, "only_checked": version if only_checked else ""}
+        self._settled.unlink(missing_ok=True)
+        self._settled.write_text(json.dumps(state))
+        self._unsettled.unlink()
+
+    def discard(self) -> None:
+        self._settled.unlink(missing_ok=True)  # First, so that a half-removed folder is never taken for the version.
+        remove(self.home)
+
+    def find(self, version: str, path: str) -> Path | None:
+        """An ignored file or folder that a command left here."""
+        self.prepare(version)
+        self.settle(version)
+        real = Path(os.path.realpath(self.files / path))
+        return real if real.is_relative_to(self.files.resolve()) and real.exists() else None
+
+    def save(self, version: str) -> str:
+        """The save-point: the version that the files have now, given the one that they were prepared with."""
+        if self._just_written.exists() and int(time.time()) > int(self._index_file.stat().st_mtime):
+            # Git reads again every file that is as young as the index, until the index is written in a later second.
+            self._index.git("update-index", "-q", "--refresh")
+            self._just_written.unlink()
+        changed = self._changed("--modified")
+        if not changed:
+            return version
+        subject = "what the command wrote"
+        ignoring.check_count(changed, subject)
+        present = sizes(self.files, changed)
+        ignoring.check_size(present, subject)
+        self._index.set(dict.fromkeys(path for path in changed if path not in present))
+        self._index.add(list(present))
+        return self._index.version()
+
+    def _changed(self, *options: str) -> list[str]:
+        patterns = [f"--exclude-from={self._area.excludes}", "--exclude-per-directory=.gitignore"]
+        patterns += ignoring.exclude_options(ignoring.NEVER_NEW)
+        rows = git.split(self._index.git("ls-files", "-z", "-t", "--others", *patterns, *options))
+        new = [row[2:] for row in rows if row.startswith("?")]
+        for nested in [path for path in new if path.endswith("/")]:
+            new.remove(nested)
+            new += self._files_of_repository(nested, patterns)
+        environments = ignoring.new_environments(new)
+        new = [path for path in new if not within(path, environments) and not is_borrowed(self._snapshot, path)]
+        return sorted({*new, *(row[2:] for row in rows if not row.startswith("?"))})
+
+    def _files_of_repository(self, prefix: str, patterns: list[str]) -> list[str]:
+        """Git does not look into a repository that a command made, as `cargo new` does. Its files are work too."""
+        index = Index(self._area.objects, self.home / "no-index", self.files / prefix)
+        found = [prefix + path for path in git.split(index.git("ls-files", "-z", "--others", *patterns))]
+        return [
+            file
+            for path in found
+            for file in (self._files_of_repository(path, patterns) if path[-1] == "/" else [path])
+        ]
+
+    def _check_out(self, version: str) -> None:
+        self._index.git("read-tree", "--reset", "-u", version)
+        self._just_written.touch()
+
+    def _roll_back(self, version: str) -> None:
+        (self.home / "index.lock").unlink(missing_ok=True)
+        remove(self.temporary)
+        _remove_touched(self.files, self._unsettled.stat().st_mtime_ns)
+        self._check_out(version)
+        for path in self._changed():
+            (self.files / path).unlink()
+            with suppress(OSError):
+                os.removedirs((self.files / path).parent)
+        self.files.mkdir(exist_ok=True)
+
+    def _installed(self) -> list[str]:
+        """Patterns for dependencies that commands installed here, unless they hold a copy of the project's old code."""
+        patterns = ["node_modules"]
+        for marker in self.files.glob("*/pyvenv.cfg"):
+            origins = [
+                file.read_bytes()
+                for file in marker.parent.glob("lib/*/site-packages/*/direct_url.json")
+                if file.is_file()
+            ]
+            if not any(b'"file:' in origin and b'"editable": true' not in origin for origin in origins):
+                patterns.append(f"/{git.escape(marker.parent.name)}")
+        return patterns
+
+
+def _remove_touched(folder: Path, since: int) -> None:
+    """Remove all that was written since then. Ignored files are in no version, so they cannot be put back instead."""
+    gained_entries = folder.stat().st_mtime_ns >= since
+    for entry in list(os.scandir(folder)):
+        touched = entry.stat(follow_symlinks=False).st_ctime_ns >= since
+        if entry.is_dir(follow_symlinks=False):
+            _remove_touched(Path(entry), since)
+            if touched and gained_entries and not os.listdir(entry):
+                os.rmdir(entry)
+        elif touched:
+            os.unlink(entry)

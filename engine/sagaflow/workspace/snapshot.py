@@ -1,0 +1,150 @@
+"""Records the project as it stands at launch. This runs in the launching command, so it imports little."""
+
+import os
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from sagaflow.domain.errors import UsageError, WorkspaceError
+from sagaflow.domain.paths import Paths
+from sagaflow.domain.project import Snapshot
+from sagaflow.workspace import git, ignoring
+from sagaflow.workspace.files import digest, is_git_path, sizes, within
+from sagaflow.workspace.layout import RunArea, journals_folder, project_lock
+from sagaflow.workspace.objects import Index, Objects
+from sagaflow.workspace.repository import find_repository, outer_ignore_patterns, version_at
+from sagaflow.workspace.survey import Survey
+
+
+def find_root(directory: Path) -> Path:
+    """The top of the git repository, else the folder itself. A repository of dotfiles at HOME does not count."""
+    directory = directory.resolve()
+    repository = find_repository(directory)
+    return repository.top if repository and not is_too_wide(repository.top) else directory
+
+
+def is_too_wide(folder: Path) -> bool:
+    return Path.home().resolve().is_relative_to(folder)
+
+
+def resolve_revision(root: Path, revision: str) -> str:
+    """The commit to compare the working tree with: `A` for `A` and `A..HEAD`, and the merge base for `A...HEAD`."""
+    if not find_repository(root):
+        raise UsageError(f"{root} is not in a git repository, so it has no revision {revision!r}")
+
+    def commit(name: str) -> str:
+        question = ("rev-parse", "--verify", "--quiet", "--end-of-options", f"{name}^{{commit}}")
+        if "\0" in name or name.startswith("^") or not (found := git.ask(root, *question, accept=(0, 1, 128))):
+            raise UsageError(f"{name!r} is not a commit, branch or tag of {root}")
+        return git.line(found)
+
+    start, dots, end = revision.strip().partition("..." if "..." in revision else "..")
+    if not dots:
+        return commit(start)
+    first, head = commit(start or "HEAD"), commit("HEAD")
+    if commit(end or "HEAD") != head:
+        raise UsageError(
+            f"{revision!r} must end at HEAD, as a run sees the files that are checked out. Check out {end}."
+        )
+    if dots == "..":
+        return first
+    if base := git.line(git.ask(root, "merge-base", first, head, accept=(0, 1))):
+        return base
+    raise UsageError(f"{start} and HEAD have no commit in common")
+
+
+def take_snapshot(
+    paths: Paths,
+    run_id: str,
+    root: Path,
+    *,
+    include: Sequence[Path] = (),
+    only: Path | None = None,
+    commits: Sequence[str] = (),
+) -> Snapshot:
+    """Copy the project into the private store.
+
+    `include` forces in paths that are ignored or borrowed. `only` takes one file or folder and nothing else. `commits`
+    are those that `diff_from_commit` will be asked for.
+    """
+    root = root.resolve()
+    if not root.is_dir():
+        raise WorkspaceError(f"{root} is not a folder")
+    scope = _relative(root, only) if only else "."
+    if is_too_wide(root / scope):
+        raise WorkspaceError(f"{root / scope} is too wide to be a project. Launch from the project's own folder.")
+    if any(journals_folder(paths).glob("*.json")):
+        from sagaflow.workspace.apply import recover
+
+        recover(paths)
+    area = RunArea(paths, run_id, root)
+    try:
+        with project_lock(paths, shared=True), area.objects.in_use():
+            return _take(paths, area, scope, [_relative(root, path) for path in include], commits)
+    except OSError as error:
+        raise WorkspaceError(f"cannot copy {root}: {error}") from None
+
+
+def _take(paths: Paths, area: RunArea, scope: str, include: list[str], commits: Sequence[str]) -> Snapshot:
+    root, objects = area.root, area.objects
+    objects.create()
+    survey = Survey(objects, root)
+    repository = survey.add(scope)
+    included = [path for path in include if path != scope and survey.force(path)]
+    own = [folder.resolve() for folder in (*paths.folders, paths.inbox)]
+    private = {str(folder.relative_to(root)) for folder in own if root / scope in folder.parents}
+    listed = sorted(path for path in survey.files if not private or not within(path, private))
+    ignoring.check_count(listed, str(root))
+    files = sizes(root, listed)
+    ignoring.check_size(files, str(root))
+    version = _store(objects, root, list(files), remember=scope == ".")
+
+    area.commits.mkdir(parents=True, exist_ok=True)
+    area.keep(version)
+    patterns = outer_ignore_patterns(root, repository) + ([] if repository else list(ignoring.SECRETS))
+    area.excludes.write_bytes(os.fsencode("\n".join(patterns) + "\n"))
+    for commit in commits:
+        untracked = sorted(survey.untracked - survey.tracked)
+        earlier = version_at(objects, root, resolve_revision(root, commit), version, untracked, scope)
+        area.keep(earlier)
+        (area.commits / digest(commit)).write_text(earlier)
+    borrowed = sorted(path for path in survey.borrowed if not within(path, private))
+    hidden = sorted(path for path in survey.hidden if within(path, borrowed) and path not in included)
+    head = repository.head if repository else ""
+    return Snapshot(str(root), version, head, tuple(borrowed), tuple(included), tuple(hidden))
+
+
+def _store(objects: Objects, root: Path, files: list[str], *, remember: bool) -> str:
+    with objects.scratch() as scratch:
+        index = Index(objects, scratch / "index", root)
+        known: set[str] = set()
+        if remember and objects.snapshot_index.exists():
+            # Git replaces an index and never writes into it, so a link is a private copy, with the same time stamp.
+            with suppress(OSError, git.GitError):
+                os.link(objects.snapshot_index, scratch / "index")
+                known = set(git.split(index.git("ls-files", "-z")))
+            if not known:
+                (scratch / "index").unlink(missing_ok=True)
+        index.set(dict.fromkeys(known.difference(files)))
+        for tries_left in (2, 1, 0):
+            try:
+                index.add([path for path in files if path in known], mostly_known=True)
+                index.add([path for path in files if path not in known])
+                break
+            except git.GitError:  # An editor may have saved a file while git read it.
+                if not tries_left:
+                    raise
+                (scratch / "index.lock").unlink(missing_ok=True)
+        version = index.version()
+        if remember:
+            os.replace(scratch / "index", objects.snapshot_index)
+        return version
+
+
+def _relative(root: Path, path: Path) -> str:
+    target = (root / path).resolve()
+    if not target.exists():
+        raise WorkspaceError(f"{path} does not exist")
+    if not target.is_relative_to(root) or is_git_path(str(target.relative_to(root))):
+        raise WorkspaceError(f"{path} is not among the files of {root}")
+    return str(target.relative_to(root))

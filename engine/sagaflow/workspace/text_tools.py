@@ -1,0 +1,96 @@
+"""Read, Write and Edit. Agents see text with plain newlines; a file keeps its own line endings and byte order mark."""
+
+import io
+import os
+import re
+from codecs import BOM_UTF8
+from itertools import islice
+
+from sagaflow.domain.tools import Edit, Read, Write
+from sagaflow.workspace.objects import EXECUTABLE, FILE, Entry
+from sagaflow.workspace.view import Place, ToolError, View
+
+MAX_ANSWER = 80_000
+_MAX_LINE = 2_000
+
+
+def as_text(content: bytes) -> str | None:
+    """None for a binary file."""
+    return None if b"\0" in content[:8000] else content.decode("utf-8-sig", errors="replace").replace("\r\n", "\n")
+
+
+def clip(line: str, limit: int) -> str:
+    return line if len(line) <= limit else f"{line[:limit]} [… {len(line) - limit:,} more characters on this line]"
+
+
+def read(view: View, call: Read) -> str:
+    text = as_text(view.content(view.existing(call.file_path)))
+    if text is None:
+        raise ToolError(f"{call.file_path} is a binary file, and cannot be shown as text.")
+    if not text:
+        return f"{call.file_path} is empty."
+    total, first = text.count("\n") + (not text.endswith("\n")), max(call.offset, 1)
+    if first > total:
+        raise ToolError(f"{call.file_path} has only {total:,} lines. Give a lower offset.")
+    shown, room = [], MAX_ANSWER
+    for number, line in enumerate(islice(io.StringIO(text), first - 1, min(first - 1 + call.limit, total)), first):
+        shown.append(f"{number:6}\t" + clip(line.removesuffix("\n"), _MAX_LINE))
+        if (room := room - len(shown[-1]) - 1) < 0:
+            break
+    if (following := first + len(shown)) <= total:
+        shown.append(f"[The file has {total:,} lines. Go on with offset={following}.]")
+    return "\n".join(shown)
+
+
+def write(view: View, call: Write) -> tuple[str, str]:
+    """The new version, and what to tell the agent."""
+    place = _writable(view.locate(call.file_path))
+    old = view.content(place) if place.exists else b""
+    content = call.content.encode()
+    if _mostly_crlf(old) and b"\r" not in content:
+        content = content.replace(b"\n", b"\r\n")
+    if old.startswith(BOM_UTF8):
+        content = BOM_UTF8 + content.removeprefix(BOM_UTF8)
+    return _put(view, place, content), f"{'Replaced' if place.exists else 'Created'} {place.path}."
+
+
+def edit(view: View, call: Edit) -> tuple[str, str]:
+    place = _writable(view.existing(call.file_path))
+    content = view.content(place)
+    old, new = (text.encode().replace(b"\r\n", b"\n") for text in (call.old_string, call.new_string))
+    if not old:
+        raise ToolError("old_string is empty. Quote the text to replace, or use Write for the whole file.")
+    if old == new:
+        raise ToolError("old_string and new_string are the same, so there is nothing to change.")
+    # Matching bytes leaves the rest of the file as it is, whatever its encoding.
+    pattern = re.compile(rb"\r?\n".join(map(re.escape, old.split(b"\n"))))
+    crlf = _mostly_crlf(content)
+
+    def replacement(match: re.Match[bytes]) -> bytes:
+        return new.replace(b"\n", b"\r\n") if (_mostly_crlf(match[0]) if b"\n" in old else crlf) else new
+
+    content, count = pattern.subn(replacement, content)
+    if not count:
+        raise ToolError(f"old_string is not in {place.path}. Read the file, and copy the text with its indentation.")
+    if count > 1 and not call.replace_all:
+        raise ToolError(f"old_string is in {place.path} {count} times. Quote more lines round it, or set replace_all.")
+    return _put(view, place, content), f"Edited {place.path}" + (f" in {count} places." if count > 1 else ".")
+
+
+def _mostly_crlf(content: bytes) -> bool:
+    return content.count(b"\r\n") * 2 > content.count(b"\n")
+
+
+def _writable(place: Place) -> Place:
+    if place.read_only:
+        raise ToolError(f"{place.path} is read-only. Only the project's own files can be changed.")
+    return place
+
+
+def _put(view: View, place: Place, content: bytes) -> str:
+    on_disk = EXECUTABLE if place.disk and os.access(place.disk, os.X_OK) else FILE
+    entry = Entry(place.entry.mode if place.entry else on_disk, view.objects.write(content))
+    version = view.objects.edit(view.version, {place.path: entry})
+    if version == view.version and entry != place.entry:
+        raise ToolError(f"git does not allow a file named {place.path}. Choose another name.")
+    return version

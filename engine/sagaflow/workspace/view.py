@@ -1,0 +1,128 @@
+"""Decides what a path from an agent means, and whether the agent may reach it."""
+
+import os
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from sagaflow.domain.errors import WorkspaceError
+from sagaflow.domain.project import Snapshot
+from sagaflow.workspace.files import is_git_path, lineage, within
+from sagaflow.workspace.folder import is_borrowed
+from sagaflow.workspace.objects import EMPTY_VERSION, FOLDER, SYMLINK, Entry, Objects
+
+MAX_READ_BYTES = 64 * 2**20
+_MAX_LINKS = 40
+
+
+class ToolError(WorkspaceError):
+    """A call that cannot work as it stands. The message tells the agent how to mend it."""
+
+
+@dataclass(frozen=True)
+class Place:
+    path: str
+    """Relative to the root for the project's files, and absolute for the others."""
+    entry: Entry | None = None
+    """Set if it is in the version."""
+    size: int = 0
+    disk: Path | None = None
+    """Set if it is on disk instead: borrowed, readable, or an ignored file that a command left."""
+    read_only: bool = False
+
+    @property
+    def exists(self) -> bool:
+        return bool(self.entry or (self.disk and self.disk.exists()))
+
+    @property
+    def is_folder(self) -> bool:
+        return self.entry.mode == FOLDER if self.entry else bool(self.disk and self.disk.is_dir())
+
+
+@dataclass(frozen=True)
+class View:
+    objects: Objects
+    snapshot: Snapshot
+    version: str
+    aliases: Sequence[Path]
+    """The other names that commands have for the root."""
+    readable: Sequence[Path]
+    leftover: Callable[[str], Path | None]
+    """Finds a file that is only in the workspace's folder."""
+
+    def locate(self, given: str) -> Place:
+        if "\0" in given or len(given) > 4000 or any(len(os.fsencode(part)) > 255 for part in given.split("/")):
+            raise ToolError(f"{given[:200]!r} is not a valid path.")
+        root = Path(self.snapshot.root)
+        target = root / given
+        for _ in range(_MAX_LINKS):
+            found = self._step(root, Path(os.path.normpath(target)))
+            if isinstance(found, Place):
+                return found
+            if found is None:
+                raise ToolError(f"{given} is outside the project's files. Use a path under {root}.")
+            target = found
+        raise ToolError(f"{given} is a loop of symbolic links.")
+
+    def _step(self, root: Path, target: Path) -> Place | Path | None:
+        """The place, or the next path to try, or None for what is out of reach."""
+        real = Path(os.path.realpath(target))
+        for folder in self.readable:
+            if target.is_relative_to(folder):
+                return Place(str(target), disk=real, read_only=True) if real.is_relative_to(folder.resolve()) else None
+        for alias in self.aliases:
+            if target.is_relative_to(alias):
+                return root / target.relative_to(alias)
+        if not target.is_relative_to(root):
+            return real if real.is_relative_to(root) else None
+        path = str(target.relative_to(root))
+        if path == ".":
+            return Place(path, Entry(FOLDER, self.version))
+        if is_git_path(path):
+            return None
+        if is_borrowed(self.snapshot, path):
+            return self._borrowed(root, path, real)
+        entries = self.objects.along(self.version, path) if self.version != EMPTY_VERSION else {}
+        for step in lineage(path):
+            if step not in entries:
+                break
+            entry, size = entries[step]
+            if entry.mode == SYMLINK:
+                link = os.fsdecode(self.objects.read(entry.blob))
+                return (root / step).parent / link / target.relative_to(root / step)
+            if step == path:
+                return Place(path, entry, size)
+            if entry.mode != FOLDER:
+                raise ToolError(f"{step} is a file, so there can be no {path}.")
+        return Place(path, disk=self.leftover(path))
+
+    def _borrowed(self, root: Path, path: str, real: Path) -> Place | Path | None:
+        for borrowed in self.snapshot.borrowed:
+            if real.is_relative_to(source := lent_folder(root, borrowed) or root / ".git"):
+                inner = str(borrowed / real.relative_to(source))
+                if within(inner, self.snapshot.hidden) or is_git_path(inner):
+                    return None
+                return Place(inner, disk=real, read_only=True) if is_borrowed(self.snapshot, inner) else root / inner
+        return real if real.is_relative_to(root) and real != root / path else None
+
+    def existing(self, given: str) -> Place:
+        place = self.locate(given)
+        if not place.exists:
+            raise ToolError(f"{given} does not exist. Glob finds files by name.")
+        return place
+
+    def content(self, place: Place) -> bytes:
+        if place.is_folder:
+            raise ToolError(f"{place.path} is a folder. Glob lists its files.")
+        if place.disk and not place.disk.is_file():
+            raise ToolError(f"{place.path} is not a regular file.")
+        if (size := place.disk.stat().st_size if place.disk else place.size) > MAX_READ_BYTES:
+            raise ToolError(f"{place.path} has {size:,} bytes, and the limit is {MAX_READ_BYTES:,}. Use Grep or Bash.")
+        if place.entry:
+            return self.objects.read(place.entry.blob)
+        return place.disk.read_bytes() if place.disk else b""
+
+
+def lent_folder(root: Path, borrowed: str) -> Path | None:
+    """Where a borrowed path really is, if it is still there."""
+    return (root / borrowed).resolve() if (root / borrowed).exists() else None

@@ -1,0 +1,122 @@
+import os
+import pickle
+import subprocess
+import sys
+import uuid
+from contextlib import contextmanager, suppress
+
+import psutil
+
+from sagaflow.domain.project import Launcher
+from sagaflow.workspace.apply import apply_run, undo_run
+from sagaflow.workspace.control import Control
+from sagaflow.workspace.snapshot import take_snapshot
+from sagaflow.workspace.workspaces import Workspaces
+from tests.support import REPOSITORY
+
+
+def fresh():
+    return uuid.uuid4().hex
+
+
+def put(root, files):
+    for name, content in files.items():
+        (root / name).parent.mkdir(parents=True, exist_ok=True)
+        (root / name).write_bytes(content if isinstance(content, bytes) else content.encode())
+
+
+def git(root, *arguments):
+    identity = ["-c", "user.name=Test", "-c", "user.email=test@example.com", "-c", "protocol.file.allow=always"]
+    return subprocess.run(["git", *identity, *arguments], cwd=root, check=True, capture_output=True, text=True).stdout
+
+
+def commit(root, message="A commit"):
+    if not (root / ".git").exists():
+        git(root, "init", "-q", "-b", "main")
+    git(root, "add", "-A")
+    git(root, "commit", "-qm", message)
+    return git(root, "rev-parse", "HEAD").strip()
+
+
+def picture(root):
+    """Every name under the root, .git included, with its mode and its bytes."""
+    return {
+        str(path.relative_to(root)): (
+            path.lstat().st_mode,
+            os.readlink(path) if path.is_symlink() else path.is_file() and path.read_bytes(),
+        )
+        for path in root.rglob("*")
+    }
+
+
+def sleeper():
+    """A long `sleep`, and a function that lists the processes which run it."""
+    seconds = f"600.{uuid.uuid4().int % 10**9}"
+
+    def alive():
+        return [each for each in psutil.process_iter(["cmdline"]) if each.info["cmdline"] == ["sleep", seconds]]
+
+    return f"sleep {seconds}", alive
+
+
+@contextmanager
+def in_another_process(run, code):
+    """Run code that knows `run`, as a second worker would."""
+    script = f"import os, pickle, sys\nrun = pickle.load(sys.stdin.buffer)\n{code}"
+    with subprocess.Popen([sys.executable, "-c", script], stdin=subprocess.PIPE, cwd=REPOSITORY) as process:
+        pickle.dump(run, process.stdin)
+        process.stdin.close()
+        try:
+            yield process
+        finally:
+            with suppress(ProcessLookupError):
+                process.kill()
+
+
+class Run:
+    """A launched run. Each call uses a new Workspaces, so that every test shows that the state is on disk."""
+
+    def __init__(self, paths, root, network=False, **options):
+        self.paths, self.id, self.network = paths, fresh(), network
+        self.launcher = Launcher.at(str(root))
+        self.snapshot = take_snapshot(paths, self.id, root, **options)
+
+    @property
+    def spaces(self):
+        return Workspaces(self.paths, self.id, self.snapshot, self.launcher, self.network)
+
+    def tool(self, tool, name="main", key=None, control=None, sandboxed=True, readable=(), **arguments):
+        return self.spaces.call_tool(name, key or fresh(), tool, arguments, control or Control(), sandboxed, readable)
+
+    def bash(self, command, **options):
+        output = self.tool("Bash", command=command, **options)
+        assert not output.is_error, output.text
+        return output.text
+
+    def check(self, command, timeout=60, environment=None, sandboxed=True):
+        return self.spaces.run_command("main", fresh(), command, timeout, environment or {}, Control(), sandboxed)
+
+    def write(self, path, content, name="main"):
+        self.spaces.write_text(name, fresh(), path, content)
+
+    def read(self, path, name="main"):
+        return self.spaces.read_text(name, path)
+
+    def files(self):
+        return set(self.spaces.list_files("main"))
+
+    def changes(self, name="main"):
+        return {change.path: change.kind for change in self.spaces.changes(name)}
+
+    def fork(self, *names, of="main"):
+        for name in names:
+            self.spaces.fork(of, fresh(), name)
+
+    def merge(self, source, into="main", markers=False):
+        return self.spaces.merge(into, fresh(), source, markers)
+
+    def apply(self, key=None):
+        return apply_run(self.paths, self.id, self.snapshot, key or fresh())
+
+    def undo(self, key=None):
+        return undo_run(self.paths, self.id, self.snapshot, key or fresh())
