@@ -48,6 +48,7 @@ class Folder:
         self._settled = self.home / "settled.json"
         self._unsettled = self.home / "unsettled"
         self._just_written = self.home / "just-written"
+        self._backdated = self.home / "backdated"
 
     def prepare(self, version: str, *, for_check: bool = False) -> None:
         """Bring the files to the version. A check gets no ignored leftovers but those of checks on this version."""
@@ -97,14 +98,20 @@ class Folder:
             # Git reads again every file that is as young as the index, until the index is written in a later second.
             self._index.git("update-index", "-q", "--refresh")
             self._just_written.unlink()
-        changed = self._changed("--modified")
+        doubtful = git.split(read_if_there(self._backdated))
+        changed = sorted({*self._changed("--modified"), *doubtful})
         if not changed:
             return version
         subject = "what the command wrote"
         ignoring.check_count(changed, subject)
         present = sizes(self.files, changed)
         ignoring.check_size(present, subject)
-        self._index.set(dict.fromkeys(path for path in changed if path not in present))
+        self._index.set(dict.fromkeys([*doubtful, *(path for path in changed if path not in present)]))
+        # Git counts whole seconds, so it would miss a second `cp -p` onto a file in this one.
+        second, stats = int(time.time()), {path: os.lstat(self.files / path) for path in present}
+        self._backdated.write_bytes(
+            git.join(path for path, at in stats.items() if at.st_mtime < second <= at.st_ctime + 1)
+        )
         self._index.add(list(present))
         return self._index.version()
 
@@ -131,6 +138,10 @@ class Folder:
         ]
 
     def _check_out(self, version: str) -> None:
+        if doubtful := git.split(read_if_there(self._backdated)):
+            for path in sizes(self.files, doubtful):
+                (self.files / path).unlink()
+            self._backdated.unlink()
         self._index.git("read-tree", "--reset", "-u", version)
         self._just_written.touch()
 

@@ -5,7 +5,7 @@ import os
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -25,11 +25,15 @@ class State:
     parent: str = ""
     forked_by: str = ""
     key: str | None = None
-    result: Any = field(default=None)
+    result: Any = None
 
-    def merge_base(self, other: "State") -> str:
-        """The latest version that both have taken in."""
-        return max(min(self.seen[name], other.seen[name]) for name in self.seen.keys() & other.seen.keys())[1]
+    def shared_with(self, other: "State") -> list[tuple[int, str, str]]:
+        """The time, version and workspace of the last work that both have from each workspace, latest first."""
+        names = self.seen.keys() & other.seen.keys()
+        return sorted(((*min(self.seen[name], other.seen[name]), name) for name in names), reverse=True)
+
+    def has_seen(self, name: str, time: int) -> bool:
+        return name in self.seen and self.seen[name][0] >= time
 
     def having_seen(self, other: "State") -> "State":
         latest = {name: max(point, self.seen.get(name, point)) for name, point in other.seen.items()}
@@ -80,6 +84,11 @@ class Ledger:
         first = self._start if version == self._start.version else None
         return _load(self.folder / "versions" / version) or first
 
+    def at_time(self, time: int) -> State:
+        if (state := self.state()).seen[self.name][0] == time:
+            return state
+        return _load(self.folder / "times" / str(time)) or self._start
+
     def attempt(self, key: str, control: Control) -> Attempt:
         return Attempt(self.folder / "claims" / digest(key), control)
 
@@ -102,6 +111,8 @@ class Ledger:
         before = self.state()
         if self._file.exists():
             self._file_away("versions", before.version)
+            if self.name in before.seen:
+                self._file_away("times", str(before.seen[self.name][0]))
             if before.key is not None:
                 self._file_away("finished", digest(before.key))
         if state.version != before.version:

@@ -165,7 +165,7 @@ class Workspaces:
         def change(turn: Turn) -> list[str]:
             ours, theirs = turn.state, self._ledger(source).state()
             self._writing(turn)
-            base = ours.merge_base(theirs)
+            base = self._merge_base(ours, theirs)
             merged, conflicts = merge_versions(self._paths, self._objects, base, ours.version, theirs.version)
             if markers or not conflicts:
                 turn.state = replace(ours.having_seen(theirs), version=merged)
@@ -192,7 +192,8 @@ class Workspaces:
         for file in self._area.workspaces.glob("*/state.json"):
             if (name := file.parent.name) != MAIN_WORKSPACE:
                 fork = self._ledger(name).state()
-                bases = (fork.merge_base(main), fork.merge_base(self._ledger(fork.parent).state()))
+                takers = (main, self._ledger(fork.parent).state())
+                bases = [version for taker in takers for _, version, _ in fork.shared_with(taker)[:1]]
                 versions[name] = self._snapshot.version if fork.version in bases else fork.version
         for name, version in versions.items():
             file = self._paths.run_folder(self._area.run_id) / f"{name}.patch"
@@ -215,6 +216,18 @@ class Workspaces:
 
     def _ledger(self, name: str) -> Ledger:
         return Ledger(self._area, name, self._snapshot.version)
+
+    def _merge_base(self, ours: State, theirs: State) -> str:
+        """All the work that both have. Where they got it by different ways, no one version holds it, so one is made."""
+        (time, _, name), *earlier = ours.shared_with(theirs)
+        base = self._ledger(name).at_time(time)
+        for time, version, name in earlier:
+            if not base.has_seen(name, time):
+                other = self._ledger(name).at_time(time)
+                deeper = self._merge_base(base, other)
+                merged, _ = merge_versions(self._paths, self._objects, deeper, base.version, version)
+                base = replace(base.having_seen(other), version=merged)
+        return base.version
 
     def _since(self, version: str) -> str:
         return self._objects.require(version) if version else self._snapshot.version
