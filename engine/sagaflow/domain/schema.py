@@ -7,6 +7,11 @@ from sagaflow.domain.errors import SkillError
 
 Schema = dict[str, Any]
 
+ANSWER_TOOL = "StructuredOutput"
+"""Through the `claude` binary, a structured result is a call of this tool."""
+WHOLE_RESULT = "whole_result"
+"""A tool takes an object, so any other result is wrapped in one, under this name."""
+
 _FORMATS = {"date-time", "time", "date", "duration", "email", "hostname", "uri", "ipv4", "ipv6", "uuid"}
 _KEPT = ("title", "type", "enum", "const", "$ref")
 _DROPPED = ("$defs", "required", "additionalProperties", "discriminator")

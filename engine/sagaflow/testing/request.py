@@ -6,10 +6,8 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from sagaflow.domain.records import Usage
+from sagaflow.domain.schema import ANSWER_TOOL
 from sagaflow.testing.replies import Json
-
-ANSWER_TOOL = "StructuredOutput"
-"""Through the `claude` binary, a structured result is a call of this tool."""
 
 _MCP_PREFIX = re.compile(r"^mcp__.+?__")
 
@@ -53,7 +51,9 @@ class Request:
 
     @cached_property
     def system(self) -> str:
-        return self._text(self.body.get("system"))
+        """Without the lines that the `claude` binary puts first."""
+        blocks = blocks_of(self.body.get("system"))
+        return self._text(blocks[-1:] if self.from_claude_binary else blocks)
 
     @cached_property
     def prompt(self) -> str:

@@ -8,9 +8,10 @@ from dataclasses import replace
 from pydantic_core import to_json
 
 from sagaflow.domain.records import Usage
+from sagaflow.domain.schema import ANSWER_TOOL, WHOLE_RESULT
 from sagaflow.testing.prompt import Prompt, count_tokens
 from sagaflow.testing.replies import Json, Reply
-from sagaflow.testing.request import ANSWER_TOOL, Request
+from sagaflow.testing.request import Request
 from sagaflow.testing.rules import bound_id
 
 _serials = itertools.count(1)
@@ -47,8 +48,9 @@ def build_message(reply: Reply, request: Request, prompt: Prompt, estimate: Usag
 
 
 def _answer(data: object, reply: Reply, request: Request) -> Json:
-    if ANSWER_TOOL in request.declared and isinstance(data, dict):
-        return {"type": "tool_use", "name": ANSWER_TOOL, "input": data}
+    if tool := request.declared.get(ANSWER_TOOL):
+        wrapped = WHOLE_RESULT in tool["input_schema"].get("properties", {}) or not isinstance(data, dict)
+        return {"type": "tool_use", "name": ANSWER_TOOL, "input": {WHOLE_RESULT: data} if wrapped else data}
     text = to_json(data).decode()
     return {"type": "text", "text": _first_half(text) if reply.stop_reason == "max_tokens" else text}
 

@@ -6,6 +6,7 @@ conversation nor a pydantic model for each event. It is imported on first use, o
 
 import asyncio
 import ssl
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import cache
@@ -15,11 +16,10 @@ from pydantic_core import from_json
 
 from sagaflow.domain.conversation import ModelReply, ModelRequest, TransportError
 from sagaflow.domain.credentials import Credentials
-from sagaflow.domain.text import duration
 from sagaflow.transports.body import encode, request_body
-from sagaflow.transports.failures import api_failure, failure
+from sagaflow.transports.failures import api_failure, failure, stream_failures
 from sagaflow.transports.pricing import priced
-from sagaflow.transports.stream import MALFORMED, MessageStream
+from sagaflow.transports.stream import MessageStream
 
 if TYPE_CHECKING:
     from anthropic import AsyncAnthropic
@@ -49,20 +49,15 @@ class ApiTransport:
         client = await self._client(request.credentials)
         body = encode(request_body(request.setup, request.messages))
         stream = MessageStream(request.setup.model, on_output)
-        try:
-            with _classified(request.credentials, request.silence_seconds):
-                try:
-                    await _receive(client, body, stream, request)
-                except Exception:
-                    if not stream.stop_reason:
-                        raise
+        with stream.billed(), _classified(request.credentials, request.silence_seconds):
+            try:
+                await _receive(client, body, stream, request)
+            except Exception:
                 if not stream.stop_reason:
-                    raise TransportError("transient", "the API's stream was cut before the reply's end")
-                return stream.reply()
-        except TransportError as error:
-            with suppress(*MALFORMED):
-                error.usage = stream.usage
-            raise
+                    raise
+            if not stream.stop_reason:
+                raise TransportError("transient", "the API's stream was cut before the reply's end")
+            return stream.reply()
 
     async def release(self, conversation_id: str) -> None:
         """Nothing is held for a conversation."""
@@ -160,7 +155,8 @@ def _classified(credentials: Credentials, silence_seconds: float) -> Iterator[No
     import httpx2
 
     try:
-        yield
+        with stream_failures(credentials, silence_seconds):
+            yield
     except anthropic.APIStatusError as error:
         refusal = api_failure(error.status_code, error.body, credentials)
         refusal.retry_after = _retry_after(error.response.headers.get("retry-after", ""))
@@ -172,10 +168,6 @@ def _classified(credentials: Credentials, silence_seconds: float) -> Iterator[No
         if isinstance(cause, ssl.SSLCertVerificationError):
             raise failure("needs_person", message, credentials, "Trust its certificate authority.") from None
         raise failure("transient", message, credentials) from None
-    except TimeoutError:
-        raise TransportError("transient", f"the API was silent for {duration(max(silence_seconds, 1))}") from None
-    except MALFORMED as error:
-        raise failure("transient", f"the API's stream was malformed: {error}", credentials) from None
 
 
 def _root_cause(error: BaseException) -> BaseException:
@@ -185,7 +177,6 @@ def _root_cause(error: BaseException) -> BaseException:
 
 
 def _retry_after(header: str) -> float | None:
-    import time
     from email.utils import parsedate_to_datetime
 
     if header.replace(".", "", 1).isdecimal():

@@ -1,10 +1,13 @@
 """Sorts the API's errors by what mends them."""
 
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 from sagaflow.domain.conversation import FailureKind, Json, TransportError
 from sagaflow.domain.credentials import Credentials
-from sagaflow.domain.text import one_line
+from sagaflow.domain.text import duration, one_line
+from sagaflow.transports.stream import MALFORMED
 
 _STATUS_OF_TYPE = {
     "invalid_request_error": 400,
@@ -49,6 +52,16 @@ def failure(kind: FailureKind, message: str, credentials: Credentials, mend: str
     # Redacted before it is shortened, or half of a key could be left.
     cause = one_line(credentials.redact(message), 400)
     return TransportError(kind, f"{cause.rstrip('.')}. {mend}" if mend else cause)
+
+
+@contextmanager
+def stream_failures(credentials: Credentials, silence_seconds: float) -> Iterator[None]:
+    try:
+        yield
+    except TimeoutError:
+        raise TransportError("transient", f"the model was silent for {duration(max(silence_seconds, 1))}") from None
+    except MALFORMED as error:
+        raise failure("transient", f"the model's stream was malformed: {error}", credentials) from None
 
 
 def api_failure(status: int, body: object, credentials: Credentials) -> TransportError:

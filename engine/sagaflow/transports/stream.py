@@ -1,11 +1,12 @@
 """Adds a stream of Messages API events up to one reply, as plain JSON, keeping fields that it does not know."""
 
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 
 from pydantic_core import from_json
 
-from sagaflow.domain.conversation import Json, ModelReply
+from sagaflow.domain.conversation import Json, ModelReply, TransportError
 from sagaflow.domain.records import Usage
 from sagaflow.transports.pricing import priced
 
@@ -68,6 +69,16 @@ class MessageStream:
             return priced(self._model, self._usage)
         written = sum(len(piece) for pieces in self._pieces.values() for piece in pieces)
         return priced(self._model, {**self._usage, "output_tokens": written // _CHARACTERS_PER_TOKEN + 1})
+
+    @contextmanager
+    def billed(self) -> Iterator[None]:
+        """A failure inside takes with it what the stream had used."""
+        try:
+            yield
+        except TransportError as error:
+            with suppress(*MALFORMED):
+                error.usage = self.usage
+            raise
 
     def reply(self) -> ModelReply:
         if not self.stop_reason:

@@ -1,0 +1,106 @@
+"""How the binary is started: with no tools, settings, hooks or memory of its own, and no retries."""
+
+import json
+import os
+import re
+import subprocess
+from pathlib import Path
+
+from sagaflow.domain.conversation import Setup, TransportError
+from sagaflow.domain.credentials import Credentials
+from sagaflow.transports.claude.translation import SERVER, TOOL_PREFIX
+
+OLDEST_VERSION = (2, 1, 248)
+"""Before it, `@file` in a prompt sends that file to the model."""
+
+PATIENCE_SECONDS = 24 * 3600
+"""What the binary's own timeouts are set to. A process that waits is ended long before."""
+
+_INHERITED = {
+    *("HOME", "USER", "LOGNAME", "PATH", "TMPDIR", "LANG", "XDG_CONFIG_HOME"),
+    *("HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY", "NODE_EXTRA_CA_CERTS", "SSL_CERT_FILE"),
+}
+_SWITCHES = {
+    "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
+    "CLAUDE_CODE_DISABLE_ATTACHMENTS": "1",
+    "CLAUDE_CODE_DISABLE_AUTO_MEMORY": "1",
+    "CLAUDE_CODE_DISABLE_CLAUDE_MDS": "1",
+    "CLAUDE_CODE_TOTAL_TOKENS_REMINDER": "off",
+    "ENABLE_TOOL_SEARCH": "false",
+    # Or each process would leave a log of its tool calls in the user's cache.
+    "XDG_CACHE_HOME": os.devnull,
+    # The engine decides on each model call.
+    "CLAUDE_CODE_MAX_RETRIES": "0",
+    "CLAUDE_CODE_DISABLE_NONSTREAMING_FALLBACK": "1",
+    "CLAUDE_CODE_DISABLE_REFUSAL_RETRY": "1",
+    "CLAUDE_CODE_NO_MODEL_FALLBACK": "1",
+    "DISABLE_COMPACT": "1",
+    # The engine bounds each tool's time and output.
+    "MAX_MCP_OUTPUT_TOKENS": "1000000",
+    "CLAUDE_CODE_MAX_MCP_DESCRIPTION_LENGTH": "100000",
+    **dict.fromkeys(
+        ("MCP_TOOL_TIMEOUT", "CLAUDE_CODE_SDK_MCP_TOOL_IDLE_TIMEOUT", "CLAUDE_CODE_MCP_AUTO_BACKGROUND_MS"),
+        str(PATIENCE_SECONDS * 1000),
+    ),
+}
+
+
+def arguments(setup: Setup, credentials: Credentials) -> list[str]:
+    return [
+        credentials.claude_binary,
+        *("-p", "--input-format", "stream-json", "--output-format", "stream-json"),
+        *("--verbose", "--include-partial-messages", "--no-session-persistence"),
+        *("--tools", "", "--setting-sources", "", "--strict-mcp-config", "--disable-slash-commands"),
+        *("--permission-mode", "dontAsk", "--allowedTools", f"{TOOL_PREFIX}*"),
+        *("--mcp-config", json.dumps({"mcpServers": {SERVER: {"type": "sdk", "name": SERVER}}})),
+        f"--model={setup.model}",
+        *([f"--effort={setup.effort}"] if setup.effort else []),
+    ]
+
+
+def environment(setup: Setup, credentials: Credentials) -> dict[str, str]:
+    """With no key, the binary uses its own login."""
+    access = {
+        "ANTHROPIC_BASE_URL": credentials.base_url,
+        "ANTHROPIC_API_KEY": credentials.api_key,
+        "ANTHROPIC_AUTH_TOKEN": credentials.auth_token,
+    }
+    return {
+        **_surroundings(credentials),
+        **{name: value for name, value in access.items() if value},
+        "CLAUDE_CODE_MAX_OUTPUT_TOKENS": str(setup.max_tokens),
+    }
+
+
+def _surroundings(credentials: Credentials) -> dict[str, str]:
+    inherited = {name: value for name, value in os.environ.items() if name.upper() in _INHERITED}
+    return {**inherited, **credentials.claude_environment, **_SWITCHES}
+
+
+def check_binary(credentials: Credentials, folder: Path | None = None) -> str:
+    """Return the binary's version, or raise TransportError if it is missing or too old. Calls no model."""
+    binary = credentials.claude_binary
+    if not binary:
+        raise TransportError("needs_person", "`claude` is not on PATH. Install Claude Code, or set ANTHROPIC_API_KEY.")
+    try:
+        printed = subprocess.check_output(
+            [binary, "--version"],
+            env=_surroundings(credentials),
+            cwd=folder,
+            stdin=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+            timeout=60,
+        )
+    except (OSError, subprocess.SubprocessError) as error:
+        raise cannot_run(binary, error) from None
+    version = re.search(rb"(\d+)\.(\d+)\.(\d+)", printed)
+    if not version or tuple(map(int, version.groups())) < OLDEST_VERSION:
+        oldest = ".".join(map(str, OLDEST_VERSION))
+        raise TransportError("needs_person", f"{binary} is not Claude Code {oldest} or later. Run `claude update`.")
+    return version[0].decode()
+
+
+def cannot_run(binary: str, error: Exception) -> TransportError:
+    if isinstance(error, FileNotFoundError | PermissionError | subprocess.CalledProcessError):
+        return TransportError("needs_person", f"{binary} cannot be run: {error}. Install Claude Code again.")
+    return TransportError("transient", f"{binary} did not start: {error}")

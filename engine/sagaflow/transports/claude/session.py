@@ -1,0 +1,184 @@
+"""One `claude` process, held to one model call at a time over its stream-json control channel.
+
+The channel also carries MCP, so the tools need no port and no token. After a reply with tool calls, the process
+waits on those calls, and then on a hook that is answered only when the next message is wanted.
+"""
+
+import asyncio
+import uuid
+from pathlib import Path
+
+from sagaflow.domain.conversation import Json, ModelReply, ModelRequest, TransportError
+from sagaflow.domain.credentials import Credentials
+from sagaflow.transports.claude import command
+from sagaflow.transports.claude.process import Process, ProcessEnded
+from sagaflow.transports.claude.translation import (
+    SERVER,
+    for_binary,
+    for_engine,
+    mcp_tools,
+    result_text,
+    system_prompt,
+    tool_use_ids,
+)
+from sagaflow.transports.failures import classify, failure
+from sagaflow.transports.stream import MessageStream
+
+_GATE = {"PostToolBatch": [{"hookCallbackIds": ["gate"], "timeout": command.PATIENCE_SECONDS}]}
+_STATUS_OF_ERROR = {"authentication_failed": 401, "billing_error": 402, "rate_limit": 429, "invalid_request": 400}
+
+
+class Session:
+    def __init__(self, request: ModelRequest, folder: Path) -> None:
+        setup, credentials = request.setup, request.credentials
+        self._request = request
+        self._tools = mcp_tools(setup)
+        self.process = Process(command.arguments(setup, credentials), command.environment(setup, credentials), folder)
+        self._calls: dict[str, Json] = {}
+        """Tool calls that wait for a result, by their tool_use id."""
+        self._seen: dict[str, str] = {}
+        """The results that the binary has put into its conversation."""
+        self._gate: Json | None = None
+        self._reply: list[Json] = []
+        self._awaited: set[str] = set()
+
+    async def begin(self) -> None:
+        """Tell the new process the conversation so far, and let it make one model call."""
+        try:
+            await self.process.started()
+        except OSError as error:
+            raise command.cannot_run(self._request.credentials.claude_binary, error) from None
+        opening = {"subtype": "initialize", "hooks": _GATE, "systemPrompt": [system_prompt(self._request.setup)]}
+        self.process.send({"type": "control_request", "request_id": "opening", "request": opening})
+        *history, last = for_binary(self._request.messages)
+        for message in history:
+            await self._remind(message)
+        self.process.send({"type": "user", "client_composed": True, "message": last})
+
+    async def _remind(self, message: Json) -> None:
+        if message["role"] == "assistant":
+            name = str(uuid.uuid4())
+            usage = {"input_tokens": 0, "output_tokens": 0}
+            whole = {**message, "id": name, "type": "message", "model": self._request.setup.model, "usage": usage}
+            self.process.send({"type": "assistant", "uuid": name, "message": whole})
+        else:
+            self.process.send({"type": "user", "client_composed": True, "shouldQuery": False, "message": message})
+            # Users' messages are queued and the assistant's are not, so only waiting keeps them in order.
+            while (await self._next())["type"] != "result":
+                pass
+
+    async def resume(self, request: ModelRequest) -> bool:
+        """Hand over the tool results, and allow one more model call if the model would see just those."""
+        if not self._continues(request):
+            return False
+        self._request = request
+        results = {block["tool_use_id"]: block for block in request.messages[-1]["content"]}
+        try:
+            while not self._gate:
+                for name in self._calls.keys() & results.keys():
+                    content = [{"type": "text", "text": result_text(results[name])}]
+                    outcome = {"content": content, "isError": bool(results[name].get("is_error"))}
+                    self._answer_mcp(self._calls.pop(name), {"result": outcome})
+                if (await self._next())["type"] == "result":
+                    return False
+        except (ProcessEnded, TransportError, TimeoutError):
+            return False
+        # The binary writes a result of its own for a tool that it does not know, and for a huge output.
+        texts = {name: result_text(block).strip() for name, block in results.items()}
+        if any(text and text != self._seen.get(name) for name, text in texts.items()):
+            return False
+        self._answer(self._gate, {})
+        self._gate = None
+        return True
+
+    def _continues(self, request: ModelRequest) -> bool:
+        before = self._request
+        return (
+            (request.setup, request.credentials) == (before.setup, before.credentials)
+            and len(request.messages) == len(before.messages) + 2
+            and request.messages[-2]["content"] == self._reply
+            and {block.get("tool_use_id") for block in request.messages[-1]["content"]} == self._awaited
+        )
+
+    async def read(self, stream: MessageStream) -> ModelReply:
+        self._seen.clear()
+        began = False
+        while not stream.stop_reason:
+            message = await self._next()
+            if message["type"] == "stream_event":
+                began = True
+                stream.feed(message["event"])
+            elif message["type"] == "assistant" and message["message"].get("stop_reason") == "refusal":
+                pass  # The binary words a refusal as an error, ahead of the stream's own end.
+            elif message["type"] == "result" and message.get("stop_reason") == "refusal":
+                stream.stop_reason = "refusal"
+            elif message["type"] == "result" or (message["type"] == "assistant" and message.get("error")):
+                raise _failure(message, self._request.credentials)
+            elif message["type"] == "assistant" and not began:
+                raise TransportError("needs_person", "the endpoint does not stream. Check ANTHROPIC_BASE_URL.")
+        raw = stream.reply()
+        visible = any(block["type"] in ("text", "tool_use") for block in raw.content)
+        if raw.stop_reason not in ("end_turn", "tool_use") or not visible:
+            # The binary is about to ask the model to go on, which is for the engine to decide.
+            self.process.end(at_once=True)
+        reply = for_engine(raw, self._request.setup)
+        self._reply, self._awaited = reply.content, tool_use_ids(raw.content)
+        return reply
+
+    async def _next(self) -> Json:
+        """The next message that is a sign of progress, once the control channel has been served."""
+        async with asyncio.timeout(self._request.silence_seconds):
+            message = await self.process.receive()
+            while message["type"] == "keep_alive" or message.get("event", {}).get("type") == "ping":
+                message = await self.process.receive()
+        if message["type"] == "control_request":
+            self._serve(message)
+        elif message["type"] == "control_response" and message["response"]["subtype"] == "error":
+            cause = f"`claude` refused its set-up: {message['response'].get('error')}"
+            raise failure("needs_person", cause, self._request.credentials, "Run `claude update`.")
+        elif message["type"] == "user" and isinstance(blocks := message["message"]["content"], list):
+            self._seen |= {
+                block["tool_use_id"]: result_text(block).strip() for block in blocks if "tool_use_id" in block
+            }
+        return message
+
+    def _serve(self, control: Json) -> None:
+        request = control["request"]
+        if request["subtype"] == "hook_callback":
+            self._gate = control
+            return
+        if request["subtype"] != "mcp_message":
+            refusal = {"subtype": "error", "request_id": control["request_id"], "error": "not supported"}
+            self.process.send({"type": "control_response", "response": refusal})
+            return
+        call = request["message"]
+        match call.get("method"):
+            case "tools/call":
+                self._calls[call["params"]["_meta"]["claudecode/toolUseId"]] = control
+            case "tools/list":
+                self._answer_mcp(control, {"result": {"tools": self._tools}})
+            case "initialize":
+                server = {"capabilities": {"tools": {}}, "serverInfo": {"name": SERVER, "version": "1"}}
+                self._answer_mcp(control, {"result": {"protocolVersion": call["params"]["protocolVersion"], **server}})
+            case method if method == "ping" or "id" not in call:
+                self._answer_mcp(control, {"result": {}})
+            case _:
+                self._answer_mcp(control, {"error": {"code": -32601, "message": "Method not found"}})
+
+    def _answer_mcp(self, control: Json, outcome: Json) -> None:
+        number = control["request"]["message"].get("id", 0)
+        self._answer(control, {"mcp_response": {"jsonrpc": "2.0", "id": number, **outcome}})
+
+    def _answer(self, control: Json, response: Json) -> None:
+        success = {"subtype": "success", "request_id": control["request_id"], "response": response}
+        self.process.send({"type": "control_response", "response": success})
+
+
+def _failure(message: Json, credentials: Credentials) -> TransportError:
+    """The binary reports an error as an assistant's message, or only in its result."""
+    said = result_text(message.get("message", {})) or message.get("result") or "; ".join(message.get("errors", []))
+    status = message.get("api_error_status") or _STATUS_OF_ERROR.get(message.get("error", ""), 500)
+    kind, mend = classify(status, said, message.get("api_error_code", ""))
+    if status == 401 and not credentials.has_key:
+        mend = "Run `claude` in a terminal and log in, or set ANTHROPIC_API_KEY."
+    return failure(kind, f"`claude` said: {said or 'nothing, and ended its turn'}", credentials, mend)
