@@ -10,6 +10,7 @@ from pathlib import Path
 
 from sagaflow import programs
 from sagaflow.domain.paths import Paths
+from sagaflow.workspace.control import Control
 from tests.support import PROGRAM_CACHE, isolate
 from tests.workspace.helpers import Run, commit, fresh, git, put
 
@@ -17,9 +18,17 @@ ROUNDS = 5
 
 
 def seconds(action):
+    """Until the action ends, or until the moment that it returns."""
     started = time.perf_counter()
-    action()
-    return time.perf_counter() - started
+    moment = action()
+    return (moment if isinstance(moment, float) else time.perf_counter()) - started
+
+
+def ready_at(run):
+    """When a first command prints in the sandbox."""
+    moments = []
+    run.bash("echo", control=Control(lambda _: moments.append(time.perf_counter())))
+    return moments[0]
 
 
 def medians(actions, rounds, *, flush=False):
@@ -60,8 +69,8 @@ def measure(scratch, count):
     run.bash("true")
     ready = {
         "git worktree add": lambda: git(root, "worktree", "add", "--detach", str(scratch / fresh())),
-        "first snapshot, folder and one command": lambda: Run(Paths.under(scratch / fresh()), root).bash("true"),
-        "later snapshot, folder and one command": lambda: Run(paths, root).bash("true"),
+        "first snapshot, folder and sandbox": lambda: ready_at(Run(Paths.under(scratch / fresh()), root)),
+        "later snapshot, folder and sandbox": lambda: ready_at(Run(paths, root)),
         "first snapshot alone (enough for a review)": lambda: Run(Paths.under(scratch / fresh()), root),
         "later snapshot alone": lambda: Run(paths, root),
     }

@@ -67,6 +67,7 @@ def test_no_secret_is_visible(launch, project, home, paths, tmp_path, monkeypatc
     ]
     monkeypatch.setenv("PATH", os.pathsep.join([*map(str, folders), os.environ["PATH"]]))
     monkeypatch.setenv("ANTHROPIC_API_KEY", "hush")
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path / "other"))
     files = " ".join(f"'{file}'" for file in secrets)
     seen = launch().bash(
         f"cat {files} .git/config /proc/*/environ; env; git remote -v; test ! -e /run -a ! -e {paths.data}"

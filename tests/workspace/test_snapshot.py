@@ -12,7 +12,7 @@ from sagaflow.domain.paths import Paths
 from sagaflow.workspace import ignoring
 from sagaflow.workspace.gc import forget, prune
 from sagaflow.workspace.snapshot import find_root, resolve_revision
-from tests.workspace.helpers import Run, commit, git, picture, put
+from tests.workspace.helpers import Run, commit, fresh, git, picture, put
 
 BASE = {".gitignore", "app.py", "docs/guide.md"}
 
@@ -132,6 +132,28 @@ def test_snapshots_run_beside_each_other_and_beside_prune(launch, project, paths
     runs = [run for job in started if (run := job.result())]
     assert len({run.snapshot.version for run in runs}) == 1
     assert runs[0].bash("cat many/* | wc -c") == "790"
+
+
+def test_many_files_keep_odd_names_modes_and_links(launch, project):
+    names = ['"quoted"', "back\\slash", "new\nline", " space", "é", *(f"wide/{number}" for number in range(2100))]
+    put(project, {name: name for name in names})
+    (project / "é").chmod(0o755)
+    (project / "link").symlink_to("é")
+    run = launch()
+    commit(project)
+    assert run.snapshot.version == git(project, "rev-parse", "HEAD^{tree}").strip()
+    run.bash("rm wide/1; echo x >> wide/2; touch wide/3 new; cat link wide/*")
+    assert run.changes() == {"wide/1": "deleted", "wide/2": "modified", "new": "added"}
+
+
+def test_a_file_that_is_saved_during_the_snapshot_is_whole(launch, project):
+    put(project, {f"many/{number}": str(number) for number in range(300)})
+    with ThreadPoolExecutor() as pool:
+        launches = pool.submit(lambda: [launch() for _ in range(3)])
+        while not launches.done():
+            put(project.parent, {"draft": fresh()})
+            (project.parent / "draft").replace(project / "many/99")
+    assert all(len(run.bash("cat many/99")) == 32 for run in launches.result())
 
 
 def test_prune_frees_only_what_no_run_needs(launch, project, paths):

@@ -118,7 +118,7 @@ def _present(area: RunArea, base: str, wanted: list[Difference]) -> str:
         index = Index(area.objects, scratch / "index", area.root)
         index.git("read-tree", base)
         index.set(dict.fromkeys(path for path in touched if path not in found))
-        index.add(sorted(found))
+        index.add(found)
         return index.version()
 
 

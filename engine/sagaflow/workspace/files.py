@@ -5,8 +5,9 @@ import hashlib
 import os
 import shutil
 import stat
+import threading
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -32,6 +33,27 @@ def locked(path: Path, *, shared: bool = False, control: Control | None = None) 
     finally:
         fcntl.flock(descriptor, fcntl.LOCK_UN)
         os.close(descriptor)
+
+
+@contextmanager
+def meanwhile(job: Callable[[], object]) -> Iterator[None]:
+    """Run the job in a thread beside the block. `concurrent.futures` takes longer to import than most jobs take."""
+    errors: list[Exception] = []
+
+    def work() -> None:
+        try:
+            job()
+        except Exception as error:
+            errors.append(error)
+
+    thread = threading.Thread(target=work)
+    thread.start()
+    try:
+        yield
+    finally:
+        thread.join()
+    if errors:
+        raise errors[0]
 
 
 def digest(text: str) -> str:

@@ -11,9 +11,12 @@ import psutil
 
 from sagaflow.domain.project import Snapshot
 from sagaflow.workspace import git, ignoring
-from sagaflow.workspace.files import read_if_there, remove, sizes, within
+from sagaflow.workspace.files import meanwhile, read_if_there, remove, sizes, within
 from sagaflow.workspace.layout import RunArea
 from sagaflow.workspace.objects import Index
+
+_LARGE_INDEX = 100_000
+"""From about 1,000 files on, it pays to look for new and for modified ones at the same time."""
 
 
 @cache
@@ -99,7 +102,13 @@ class Folder:
             self._index.git("update-index", "-q", "--refresh")
             self._just_written.unlink()
         doubtful = git.split(read_if_there(self._backdated))
-        changed = sorted({*self._changed("--modified"), *doubtful})
+        found = set(doubtful)
+        if self._index_file.stat().st_size < _LARGE_INDEX:
+            found.update(self._changed("--modified"))
+        else:
+            with meanwhile(lambda: found.update(git.split(self._index.git("diff-files", "-z", "--name-only")))):
+                found.update(self._changed())
+        changed = sorted(found)
         if not changed:
             return version
         subject = "what the command wrote"
@@ -112,7 +121,7 @@ class Folder:
         self._backdated.write_bytes(
             git.join(path for path, at in stats.items() if at.st_mtime < second <= at.st_ctime + 1)
         )
-        self._index.add(list(present))
+        self._index.add(present)
         return self._index.version()
 
     def _changed(self, *options: str) -> list[str]:

@@ -127,13 +127,14 @@ class Journal:
     def _revert(self) -> None:
         """Put back the files that were replaced. One that the user has edited since stays as it is."""
         plan = self._plan
+        plan.reverting, plan.permissions, plan.kept_folders = True, plan.record["permissions"], plan.record["folders"]
+        self._save()
         self._remove_drafts()
         back = [
             Difference(step.path, step.new, step.old) for step in self._steps if self._on_disk(step.path) == step.new
         ]
         blocked = self._blocked(back)
         back = [step for step in back if printable(step.path) not in blocked]
-        plan.reverting, plan.permissions, plan.kept_folders = True, plan.record["permissions"], plan.record["folders"]
         plan.drafts = {step.path: self._draft_name(step.path, number) for number, step in enumerate(back) if step.new}
         self._save()
         self._move(back)

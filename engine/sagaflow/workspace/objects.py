@@ -3,15 +3,17 @@
 import os
 import re
 import tempfile
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 from typing import Literal, NamedTuple
 
 from sagaflow.domain.errors import WorkspaceError
+from sagaflow.domain.paths import write_atomically
 from sagaflow.domain.project import FileChange
 from sagaflow.workspace import git
-from sagaflow.workspace.files import lineage, locked, printable
+from sagaflow.workspace.files import lineage, locked, meanwhile, printable
+from sagaflow.workspace.packing import pack_files
 
 EMPTY_VERSION = "4b825dc642cb6eb9a060e54bf8d69288fbee4904"
 FILE, EXECUTABLE, SYMLINK, FOLDER = "100644", "100755", "120000", "040000"
@@ -35,9 +37,7 @@ email = sagaflow@localhost
 """
 # These outrank the project's own .gitattributes files.
 _ATTRIBUTES = "* -text -crlf -ident !eol !filter !working-tree-encoding !diff !merge !conflict-marker-size\n"
-# From this many files on, one pack is much quicker to write than a file for each. Git's time for a pack grows with the
-# square of its files, so that many files go into several.
-_PACK_FROM, _PACK_UP_TO = 200, 4000
+_PACK_FROM_FILES, _PACK_UP_TO_BYTES = 16, 8 * 2**20
 
 
 class Entry(NamedTuple):
@@ -85,7 +85,7 @@ class Objects:
                 ("config", _CONFIG),
                 ("info/attributes", _ATTRIBUTES),
             ):
-                (draft / name).write_text(text)
+                write_atomically(draft / name, text.encode())
             with suppress(OSError):  # Another launch was quicker.
                 draft.rename(self.git_dir)
 
@@ -161,14 +161,25 @@ class Index:
             rows = sorted((*(entry or gone), path) for path, entry in entries.items())
             self.git("update-index", "-z", "--index-info", feed=git.join("{} {}\t{}".format(*row) for row in rows))
 
-    def add(self, paths: Sequence[str], *, mostly_known: bool = False) -> None:
-        """Store the files as they are in the folder now."""
-        packed = len(paths) >= _PACK_FROM and not mostly_known
-        options = ["-c", "core.bigFileThreshold=1"] if packed else []
-        step = _PACK_UP_TO if packed else len(paths) or 1
-        for start in range(0, len(paths), step):
-            batch = git.join(paths[start : start + step])
-            self.git(*options, "update-index", "--add", "--remove", "--replace", "-z", "--stdin", feed=batch)
+    def add(self, files: Mapping[str, int]) -> None:
+        """Store the files, given with their sizes, as they are in the folder now."""
+        small = dict.fromkeys(path for path, size in files.items() if size <= _PACK_UP_TO_BYTES)
+        if len(small) < _PACK_FROM_FILES:
+            return self.refresh(files)
+        try:
+            with meanwhile(lambda: self.refresh(small, "--info-only")):
+                pack_files(self._folder, small, self._environment)
+            self.refresh([path for path in files if path not in small])
+            self.version()
+        except git.GitError:  # The index names an object that the pack lacks: a file changed between the two reads.
+            self.set(dict.fromkeys(small))
+            self.refresh(files)
+        return None
+
+    def refresh(self, paths: Collection[str], *options: str) -> None:
+        """Like `add`, for files of which few have changed."""
+        if paths:
+            self.git("update-index", "--add", "--remove", "--replace", *options, "-z", "--stdin", feed=git.join(paths))
 
     def version(self) -> str:
         return git.line(self.git("write-tree"))

@@ -98,6 +98,7 @@ class Shell:
         shown = [*tools, *readable, *(real for real in lent if not real.is_relative_to(self._root))]
         shown += [self._area.outputs] if self._area.outputs.exists() else []
         private = [name for own in (*self._paths.folders, self._paths.inbox) for name in (own, own.resolve())]
+        private += [tool / ".env" for tool in tools]  # PATH or PYTHONPATH may name another project.
         return sandbox.Bounds(
             directory, self._home, {directory: folder.files}, {path: path for path in shown}, private, self._network
         )

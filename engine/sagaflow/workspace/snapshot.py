@@ -97,7 +97,7 @@ def _take(paths: Paths, area: RunArea, scope: str, include: list[str], commits: 
     ignoring.check_count(listed, str(root))
     files = sizes(root, listed)
     ignoring.check_size(files, str(root))
-    version = _store(objects, root, list(files), remember=scope == ".")
+    version = _store(objects, root, files, remember=scope == ".")
 
     area.commits.mkdir(parents=True, exist_ok=True)
     area.keep(version)
@@ -114,7 +114,7 @@ def _take(paths: Paths, area: RunArea, scope: str, include: list[str], commits: 
     return Snapshot(str(root), version, head, tuple(borrowed), tuple(included), tuple(hidden))
 
 
-def _store(objects: Objects, root: Path, files: list[str], *, remember: bool) -> str:
+def _store(objects: Objects, root: Path, files: dict[str, int], *, remember: bool) -> str:
     with objects.scratch() as scratch:
         index = Index(objects, scratch / "index", root)
         known: set[str] = set()
@@ -128,8 +128,8 @@ def _store(objects: Objects, root: Path, files: list[str], *, remember: bool) ->
         index.set(dict.fromkeys(known.difference(files)))
         for tries_left in (2, 1, 0):
             try:
-                index.add([path for path in files if path in known], mostly_known=True)
-                index.add([path for path in files if path not in known])
+                index.refresh([path for path in files if path in known])
+                index.add({path: size for path, size in files.items() if path not in known})
                 break
             except git.GitError:  # An editor may have saved a file while git read it.
                 if not tries_left:

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from sagaflow.workspace import git, ignoring
-from sagaflow.workspace.files import lineage, within
+from sagaflow.workspace.files import lineage, meanwhile, within
 from sagaflow.workspace.objects import Objects
 from sagaflow.workspace.repository import SUBMODULE, Repository, find_repository, is_ignored
 
@@ -60,7 +60,10 @@ class Survey:
 
         untracked: list[str] = []
         nested: list[str] = []
-        for row in listing("-t", "--stage"):
+        left_out: list[str] = []
+        with meanwhile(lambda: left_out.extend(listing("--ignored", "--directory"))):
+            rows = listing("-t", "--stage")
+        for row in rows:
             if row.startswith("?"):
                 (nested if row.endswith("/") else untracked).append(prefix + row[2:].rstrip("/"))
             elif row.startswith(SUBMODULE, 2):
@@ -70,7 +73,7 @@ class Survey:
         ignoring.check_count([*self.tracked, *untracked], str(folder))
         environments = ignoring.new_environments(path for path in untracked if path != f"{prefix}pyvenv.cfg")
         self.untracked.update(path for path in untracked if not environments or not within(path, environments))
-        ignored = {prefix + path.rstrip("/") for path in listing("--ignored", "--directory") if path != "./"}
+        ignored = {prefix + path.rstrip("/") for path in left_out if path != "./"}
         self.ignored |= ignored
         self.borrowed.update(environments)
         for path in sorted(ignored):
