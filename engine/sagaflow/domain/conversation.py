@@ -75,3 +75,11 @@ class Transport(Protocol):
 
     async def release(self, conversation_id: str) -> None:
         """Free whatever is held for a conversation that has ended."""
+
+
+def text_block(text: str) -> Json:
+    return {"type": "text", "text": text}
+
+
+def tool_result(call_id: str, text: str, is_error: bool = False) -> Json:
+    return {"type": "tool_result", "tool_use_id": call_id, "content": text or "(no output)", "is_error": is_error}

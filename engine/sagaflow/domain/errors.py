@@ -63,3 +63,11 @@ class ApplyConflict(SagaFlowError):
     def __init__(self, files: list[str]) -> None:
         self.files = files
         super().__init__(f"nothing was changed, because your own edits conflict in: {', '.join(files)}")
+
+
+class BadArguments(UsageError):
+    """A skill's arguments do not fit. `problems` has a message for each field at fault, or for "" where none is."""
+
+    def __init__(self, problems: dict[str, str]) -> None:
+        self.problems = problems
+        super().__init__("; ".join(f"{name}: {text}" if name else text for name, text in problems.items()))

@@ -1,0 +1,93 @@
+"""The options of an agent, and its result."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Generic, TypedDict, TypeVar
+
+from pydantic import BaseModel
+
+from sagaflow.authoring.references import reference
+from sagaflow.authoring.steps import StepFunction
+from sagaflow.authoring.workspace import Workspace
+from sagaflow.domain.errors import LimitExceeded, SkillError
+from sagaflow.domain.limits import MAX_PROMPT_CHARACTERS
+from sagaflow.domain.permissions import WEB_TOOLS, tool_name
+from sagaflow.domain.settings import Tier
+from sagaflow.domain.spec import AgentTask, Effort, Source, StepTool
+from sagaflow.domain.text import one_line
+from sagaflow.domain.tools import BUILT_IN_TOOLS
+
+T_co = TypeVar("T_co", covariant=True)
+
+Tool = str | StepFunction[..., Any] | StepTool
+
+
+class AgentOptions(TypedDict, total=False):
+    system: str
+    """The role and the method. Agents with the same system, context, tools and output share a prompt cache."""
+    context: str
+    """Material that several agents get. It comes before the prompt."""
+    tools: Sequence[Tool]
+    """Built-in tools by name, and your own steps."""
+    tier: Tier
+    effort: Effort
+    workspace: Workspace
+    """Where its tools work; the run's own by default. Give each agent that edits in parallel a fork."""
+    max_turns: int
+    readable: Sequence[str]
+    """Folders outside the project that it may read and run, such as the skill's own."""
+
+
+@dataclass(frozen=True)
+class AgentResult(Generic[T_co]):
+    id: str
+    name: str
+    output: T_co | None
+    """None if the agent failed."""
+    error: str
+    sources: list[Source]
+    """The pages that its web tools really returned."""
+
+
+def describe_task(
+    name: str, prompt: str, output: type[BaseModel] | None, options: AgentOptions, workspace: str, phase: str
+) -> AgentTask:
+    if unknown := sorted(options.keys() - AgentOptions.__annotations__.keys()):
+        raise SkillError(f"An agent has no option {unknown[0]!r}.")
+    if not prompt.strip():
+        raise SkillError(f"The agent {name} was given an empty prompt.")
+    if (size := len(prompt) + len(options.get("system", "")) + len(options.get("context", ""))) > MAX_PROMPT_CHARACTERS:
+        raise LimitExceeded(f"The prompt of {name} has {size:,} characters; the limit is {MAX_PROMPT_CHARACTERS:,}.")
+    if output is not None:
+        _check_output(output)
+    tools = options.get("tools", ())
+    built_in = [tool for tool in tools if isinstance(tool, str)]
+    for tool in map(tool_name, built_in):
+        if tool not in BUILT_IN_TOOLS and tool not in WEB_TOOLS:
+            raise SkillError(f"There is no tool {tool!r}. There are: {', '.join([*BUILT_IN_TOOLS, *WEB_TOOLS])}.")
+        if not workspace and tool not in ("Agent", *WEB_TOOLS):
+            raise SkillError(f"{tool} works on the project, so the skill must be declared with `project=True`.")
+    passed_on: dict[str, Any] = {key: value for key, value in options.items() if key not in ("tools", "workspace")}
+    return AgentTask(
+        name=one_line(name, 80),
+        prompt=prompt,
+        tools=built_in,
+        steps=[tool if isinstance(tool, StepTool) else tool.bind() for tool in tools if not isinstance(tool, str)],
+        output=reference(output) if output else "",
+        workspace=options["workspace"].name if "workspace" in options else workspace,
+        phase=phase,
+        **passed_on,
+    )
+
+
+_checked_outputs: set[type[BaseModel]] = set()
+
+
+def _check_output(output: type[BaseModel]) -> None:
+    if not (isinstance(output, type) and issubclass(output, BaseModel)):
+        raise SkillError(f"An agent's output must be a pydantic model, not {output!r}.")
+    if output not in _checked_outputs:
+        from sagaflow.domain.schema import check_output_schema
+
+        check_output_schema(output.model_json_schema())
+        _checked_outputs.add(output)

@@ -1,0 +1,25 @@
+"""How a client addresses a run's workflows: their ids, and the one update and one query that they take."""
+
+from typing import Literal
+
+from sagaflow.domain.spec import Decision, Message
+
+CONTROL = "control"
+LIVE = "live"
+
+Action = Literal["cancel", "pause", "resume", "decide", "steer", "retry", "skip"]
+
+
+class Control(Message):
+    workflow: str
+    """Whom it is for, so that a sealed control cannot be copied to another workflow."""
+    action: Action
+    text: str = ""
+    """The message to steer with, or the id of the hold to decide."""
+    decision: Decision | None = None
+    budget_usd: float | None = None
+    endpoint: str = ""
+
+
+def workflow_id(run_id: str, agent_id: str = "") -> str:
+    return f"{run_id}/{agent_id}" if agent_id else run_id

@@ -1,0 +1,15 @@
+"""The stated limits. Past one of them, SagaFlow refuses at once and names it."""
+
+MAX_ARGUMENT_BYTES = 1_000_000
+MAX_PROMPT_CHARACTERS = 2_000_000
+MAX_STEP_RESULT_BYTES = 10_000_000
+MAX_PARALLEL_STEPS = 32
+MAX_AGENTS_PER_RUN = 1_000
+MAX_CALLS_PER_TURN = 250
+MAX_AGENT_DEPTH = 3
+MAX_SKILL_DEPTH = 8
+MAX_SKILL_FILES = 2_000
+MAX_SKILL_BYTES = 50_000_000
+# Half of Temporal's 51,200 events and 50 MB, which leaves room to compensate everything.
+MAX_RUN_HISTORY_EVENTS = 24_000
+MAX_RUN_HISTORY_BYTES = 24_000_000

@@ -1,0 +1,111 @@
+"""What a run, an agent and a step are asked to do. These cross Temporal, so fields may only be added."""
+
+from typing import Literal
+
+from pydantic import BaseModel, ConfigDict
+
+from sagaflow.domain.conversation import Json
+from sagaflow.domain.project import Launcher, Snapshot
+from sagaflow.domain.settings import Agents, Models, Tier
+
+Recovery = Literal["backward", "forward"]
+TransportName = Literal["api", "claude"]
+Effort = Literal["low", "medium", "high"]
+
+
+class Message(BaseModel):
+    model_config = ConfigDict(defer_build=True)
+
+
+class RunContext(Message):
+    """The part of a run's spec that its agents carry."""
+
+    id: str
+    transport: TransportName
+    models: Models
+    agents: Agents
+    model_queue: str = ""
+    """The task queue that several hosts share; empty where model calls stay on this host."""
+
+
+class RunSpec(Message):
+    context: RunContext
+    skill: str
+    target: str
+    """`module:name` of the skill, in its frozen copy."""
+    arguments: Json
+    launcher: Launcher
+    snapshot: Snapshot | None = None
+    apply: bool = False
+    allow_network: bool = False
+
+
+class Retry(Message):
+    """How often a step is tried after an error. A lost worker uses up no attempt."""
+
+    attempts: int = 5
+    first_wait: float = 1.0
+    longest_wait: float = 60.0
+
+    def wait_after(self, attempt: int) -> float:
+        return min(self.first_wait * 2.0 ** min(attempt - 1, 30), self.longest_wait)
+
+
+class StepCall(Message):
+    target: str
+    name: str
+    compensation: str = ""
+    read_only: bool = False
+    arguments: str
+    """As JSON."""
+    why: str = ""
+    retry: Retry
+    timeout: float
+
+
+class StepTool(Message):
+    """A step as it is handed to an agent."""
+
+    target: str
+    declaration: Json
+    bound: Json = {}
+
+
+class AgentTask(Message):
+    name: str
+    prompt: str
+    system: str = ""
+    context: str = ""
+    tier: Tier = "standard"
+    effort: Effort | None = None
+    tools: list[str] = []
+    """Built-in tools. One may be narrowed as in SKILL.md: `Bash(git log *)`."""
+    steps: list[StepTool] = []
+    output: str = ""
+    """`module:name` of the pydantic model of its result; empty for plain text."""
+    workspace: str = ""
+    readable: list[str] = []
+    max_turns: int = 100
+    phase: str = ""
+
+
+class Source(Message):
+    """A page that a web search or fetch really returned."""
+
+    url: str
+    title: str = ""
+    text: str = ""
+
+
+class AgentOutcome(Message):
+    id: str
+    text: str = ""
+    error: str = ""
+    sources: list[Source] = []
+
+
+class Decision(Message):
+    """A person's answer to a hold."""
+
+    choice: Literal["approve", "reject", "answer", "retry", "skip"]
+    text: str = ""

@@ -1,0 +1,112 @@
+"""One SQLite file in WAL mode, with a format version."""
+
+import os
+import sqlite3
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from sagaflow.domain.errors import StoreError
+
+FORMAT_VERSION = 1
+
+
+class Database:
+    """Safe to share between threads. It opens on first use."""
+
+    def __init__(self, file: Path, schema: Callable[[], str]) -> None:
+        self._file = file
+        self._schema = schema
+        self._lock = threading.RLock()
+        self._connection: sqlite3.Connection | None = None
+
+    def rows(self, sql: str, *values: object) -> list[Any]:
+        with self._lock:
+            try:
+                return self._open().execute(sql, values).fetchall()
+            except sqlite3.DatabaseError as error:
+                raise self._explain(error) from error
+
+    def value(self, sql: str, *values: object) -> Any:
+        """The first column of the first row, or None."""
+        rows = self.rows(sql, *values)
+        return rows[0][0] if rows else None
+
+    @contextmanager
+    def transaction(self) -> Iterator[None]:
+        with self._lock:
+            if self._connection and self._connection.in_transaction:
+                yield
+                return
+            self.rows("BEGIN IMMEDIATE")
+            try:
+                yield
+                self.rows("COMMIT")
+            finally:
+                self._open().rollback()
+
+    def revision(self) -> tuple[int, int]:
+        """Differs from its last value whenever anyone has written."""
+        with self._lock:
+            return self.value("PRAGMA data_version"), self._open().total_changes
+
+    def close(self) -> None:
+        with self._lock:
+            if self._connection:
+                self._connection.close()
+                self._connection = None
+
+    def _open(self) -> sqlite3.Connection:
+        if self._connection is None:
+            if not self._file.exists():
+                self._create()
+            connection = sqlite3.connect(self._file, timeout=30, isolation_level=None, check_same_thread=False)
+            (found,) = connection.execute("PRAGMA user_version").fetchone()
+            if found > FORMAT_VERSION:
+                connection.close()
+                raise StoreError(
+                    f"{self._file} has format {found}, and this SagaFlow reads format {FORMAT_VERSION}. "
+                    "It was left untouched. Upgrade SagaFlow."
+                )
+            if found < 1:
+                raise sqlite3.DatabaseError("it has no format version")
+            # Temporal's history points at these rows, so they must be no less durable than it is.
+            connection.execute("PRAGMA synchronous=FULL")
+            self._connection = connection
+        return self._connection
+
+    def _create(self) -> None:
+        """Build it aside and link it in, so that racing processes only ever see a whole database."""
+        draft = self._file.with_name(f".draft-{os.getpid()}-{threading.get_ident()}.db")
+        try:
+            self._file.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+            draft.touch(mode=0o600)
+            connection = sqlite3.connect(draft)
+            connection.executescript(
+                f"PRAGMA auto_vacuum=INCREMENTAL; BEGIN; {self._schema()} "
+                f"PRAGMA user_version={FORMAT_VERSION}; COMMIT; PRAGMA journal_mode=WAL;"
+            )
+            connection.close()
+            os.link(draft, self._file)
+        except FileExistsError:
+            pass
+        except OSError as error:
+            raise StoreError(f"Cannot create {self._file}: {error.strerror}.") from error
+        finally:
+            if draft.exists():
+                draft.unlink()
+
+    def _explain(self, error: sqlite3.DatabaseError) -> Exception:
+        if type(error) is sqlite3.DatabaseError:
+            return StoreError(
+                f"{self._file} is damaged ({error}). Run `sagaflow worker stop`, then restore the file from a backup, "
+                "or move it away to start an empty one. Reports and patches in the runs folder beside it are not lost."
+            )
+        if isinstance(error, sqlite3.OperationalError):
+            return StoreError(
+                f"Cannot use {self._file}: {error}. Check that its disk has free space and is writable; "
+                "open runs then go on."
+            )
+        return error

@@ -1,0 +1,97 @@
+"""What open runs wait for. An open run's status follows from its holds, and is only ever set here."""
+
+import time
+
+from sagaflow.domain.records import Hold, HoldKind, Status
+from sagaflow.domain.text import dollars, one_line, plain
+from sagaflow.store.database import Database
+from sagaflow.store.inbox import Inbox
+
+STOPS_MODEL_CALLS: tuple[HoldKind, ...] = ("pause", "budget", "credentials")
+_UNANNOUNCED = ("lock", "pause")
+
+
+class Holds:
+    def __init__(self, database: Database, inbox: Inbox) -> None:
+        self._db = database
+        self._inbox = inbox
+
+    def of(self, run_id: str) -> list[Hold]:
+        """Oldest first."""
+        rows = self._db.rows("SELECT id, kind, reason, detail, agent FROM holds WHERE run = ? ORDER BY rowid", run_id)
+        return [Hold(*row) for row in rows]
+
+    def open(self, run_id: str, hold: Hold) -> None:
+        with self._db.transaction():
+            added = self._db.value(
+                "INSERT OR IGNORE INTO holds SELECT id, ?, ?, ?, ?, ?, ? FROM runs WHERE id = ? AND ended_at IS NULL "
+                "RETURNING 1",
+                *(hold.id, hold.kind, one_line(hold.reason, 1000), plain(hold.detail), hold.agent, time.time(), run_id),
+            )
+            if not added:
+                return
+            self._refresh(run_id)
+            if hold.kind not in _UNANNOUNCED:
+                status = Status.REQUIRES_HUMAN_INTERVENTION if hold.kind == "intervention" else Status.WAITING
+                self._inbox.add(run_id, hold.id, status, hold.reason)
+
+    def close(self, run_id: str, hold_id: str) -> None:
+        with self._db.transaction():
+            if self._db.value("DELETE FROM holds WHERE run = ? AND id = ? RETURNING 1", run_id, hold_id):
+                self._inbox.dismiss_occasion(run_id, hold_id)
+                self._refresh(run_id)
+
+    def close_kinds(self, run_id: str, *kinds: HoldKind) -> None:
+        for hold in self.of(run_id):
+            if hold.kind in kinds:
+                self.close(run_id, hold.id)
+
+    def set_compensating(self, run_id: str, compensating: bool) -> None:
+        with self._db.transaction():
+            self._db.rows("UPDATE runs SET compensating = ? WHERE id = ?", compensating, run_id)
+            self._refresh(run_id)
+
+    def check_budget(self, run_id: str) -> float:
+        """What is left to spend. With nothing left, the run now waits."""
+        ((budget, spent),) = self._db.rows("SELECT budget_usd, cost_usd FROM runs WHERE id = ?", run_id)
+        if spent >= budget:
+            reason = f"It has spent {dollars(spent)} of its {dollars(budget)} budget. Raise it with `resume --budget`."
+            self.open(run_id, Hold(f"budget:{budget}", "budget", reason))
+        return float(budget - spent)
+
+    def access(self, run_id: str) -> tuple[str, int]:
+        """The run's endpoint, and how often it has been resumed."""
+        ((endpoint, resumes),) = self._db.rows("SELECT endpoint, resumes FROM runs WHERE id = ?", run_id)
+        return endpoint, resumes
+
+    def resume(self, run_id: str, budget_usd: float | None, endpoint: str) -> None:
+        with self._db.transaction():
+            self._db.rows(
+                "UPDATE runs SET budget_usd = coalesce(?, budget_usd), endpoint = coalesce(nullif(?, ''), endpoint), "
+                "resumes = resumes + 1 WHERE id = ?",
+                *(budget_usd, endpoint, run_id),
+            )
+            self.close_kinds(run_id, *STOPS_MODEL_CALLS)
+
+    def on_credentials(self) -> list[tuple[str, str, float]]:
+        """The run, hold id and start of each wait for credentials."""
+        return self._db.rows("SELECT run, id, opened_at FROM holds WHERE kind = 'credentials'")
+
+    def lift(self, run_id: str, hold_id: str) -> None:
+        """Let the run try again. The inbox entry stays unread, since the cause may well still be there."""
+        with self._db.transaction():
+            self._db.rows("DELETE FROM holds WHERE run = ? AND id = ?", run_id, hold_id)
+            self._refresh(run_id)
+
+    def _refresh(self, run_id: str) -> None:
+        holds = sorted(self.of(run_id), key=lambda hold: (hold.kind != "intervention", hold.kind == "lock"))
+        if holds and holds[0].kind == "intervention":
+            status = Status.REQUIRES_HUMAN_INTERVENTION
+        elif self._db.value("SELECT compensating FROM runs WHERE id = ?", run_id):
+            status = Status.COMPENSATING
+        else:
+            status = Status.WAITING if holds else Status.RUNNING
+        self._db.rows(
+            "UPDATE runs SET status = ?, reason = ?, needs_person = ? WHERE id = ? AND ended_at IS NULL",
+            *(status, holds[0].reason if holds else "", bool(holds) and holds[0].kind != "lock", run_id),
+        )

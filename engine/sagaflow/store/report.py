@@ -1,0 +1,72 @@
+"""Writes a run's result: the skill's report, followed by what the engine itself knows of the run."""
+
+from sagaflow.domain.paths import write_atomically
+from sagaflow.domain.records import Status, Usage
+from sagaflow.domain.text import dollars, one_line, plain
+from sagaflow.store import Store
+from sagaflow.store.runs import REPORT
+
+
+def write_result(
+    store: Store, run_id: str, status: Status, reason: str, outcome: str, summary: str, report: str
+) -> None:
+    troubled = status in (Status.FAILED, Status.CANCELLED)
+    sections = [f"# {status}\n\n{reason}" if troubled else "", report or summary]
+    if report or status != Status.DONE:
+        sections += [
+            _steps(store, run_id) if troubled else "",
+            _changes(store, run_id, status),
+            *_agents(store, run_id),
+        ]
+    text = plain("\n\n".join(section.strip() for section in sections if section.strip())) + "\n"
+    write_atomically(store.paths.run_folder(run_id) / REPORT, text.encode())
+    headline = reason if troubled else summary
+    store.runs.set_result(run_id, outcome, headline.strip().lstrip("# ") or "It has no summary.", text)
+
+
+def give_up(store: Store, run_id: str, status: Status, reason: str) -> None:
+    """End a run whose workflow is gone, and say what that left in effect."""
+    left = [step.action for step in store.audit.in_effect(run_id)]
+    reason += f" Left uncompensated: {', '.join(left)}." if left else ""
+    earlier = store.paths.run_folder(run_id) / REPORT
+    report = earlier.read_text() if earlier.exists() else ""
+    write_result(store, run_id, status, reason, "", "", report.partition(_FOOTER)[0])
+    store.close_run(run_id, status, reason)
+
+
+_FOOTER = "## Cost\n"
+
+
+def _steps(store: Store, run_id: str) -> str:
+    words = {"compensated": "compensated by {}", "refused": "refused, so it had no effect"}
+    lines = [
+        f"- {step.action}: {words.get(step.state, '**not compensated**').format(step.compensation)}"
+        for step in store.audit.steps(run_id)
+        if step.kind != "read"
+    ]
+    return "\n".join(["## Steps\n", *lines]) if lines else ""
+
+
+def _changes(store: Store, run_id: str, status: Status) -> str:
+    if status == Status.DONE or store.runs.get(run_id).changes != "kept":
+        return ""
+    return (
+        f"## Changes\n\nThe run's edits were kept, not applied. `sagaflow diff {run_id}` shows them, "
+        f"and `sagaflow apply {run_id}` applies them."
+    )
+
+
+def _agents(store: Store, run_id: str) -> list[str]:
+    agents = store.activity.agents(run_id)
+    if not agents:
+        return []
+    failed = [
+        f"- {each.name} ({each.id}): {one_line(each.error)}" for each in agents if each.status in ("failed", "skipped")
+    ]
+    usage = sum((agent.usage for agent in agents), Usage())
+    cached = usage.cache_read_tokens / max(usage.prompt_tokens, 1)
+    return [
+        "\n".join(["## Agents that failed\n", *failed]) if failed else "",
+        f"{_FOOTER}\n{dollars(usage.cost_usd)} for {len(agents)} agent{'s' * (len(agents) > 1)}: "
+        f"{usage.prompt_tokens:,} tokens in ({cached:.0%} from the cache) and {usage.output_tokens:,} out.",
+    ]
