@@ -1,0 +1,1 @@
+"""Finds skills, freezes their code for a run, and checks their arguments."""

@@ -1,0 +1,123 @@
+"""Runs a SKILL.md as a durable skill: one agent that follows it, with the tools that it allows."""
+
+import re
+import shlex
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from pydantic import BaseModel, Field, create_model
+
+from sagaflow.authoring.agents import AgentOptions
+from sagaflow.authoring.prompts import Prompts
+from sagaflow.authoring.run import Run
+from sagaflow.authoring.skills import LongText, skill
+from sagaflow.domain.conversation import Json
+from sagaflow.domain.permissions import refusal
+from sagaflow.domain.settings import Tier
+from sagaflow.domain.spec import Effort
+
+if TYPE_CHECKING:
+    from sagaflow.catalog.skill_md import SkillFile
+
+PROMPTS = Prompts(__file__)
+
+_INLINE_COMMAND = re.compile(r"(?<!\S)!`([^`\n]+)`")
+_TIERS: dict[str, Tier] = {"haiku": "fast", "opus": "deep", "fable": "deep"}
+_EFFORTS: dict[str, Effort] = {"low": "low", "medium": "medium", "high": "high", "xhigh": "high", "max": "high"}
+
+
+class Instructions(BaseModel):
+    """A SKILL.md with its arguments filled in. It is made at launch, so later edits do not reach the run."""
+
+    name: str
+    parts: list[str]
+    """Text and inline commands by turns."""
+    tools: list[str]
+    folder: str
+    tier: Tier = "standard"
+    effort: Effort | None = None
+
+
+@skill("skill-md", recovery="forward", project=True)
+async def follow(run: Run, instructions: Instructions) -> str:
+    parts = list(instructions.parts)
+    for index in range(1, len(parts), 2):
+        refused = refusal(instructions.tools, "Bash", {"command": parts[index]}, "")
+        parts[index] = (
+            f"[`{parts[index]}` was not run. {refused}]" if refused else (await run.workspace.run(parts[index])).output
+        )
+    options = AgentOptions(tools=instructions.tools, tier=instructions.tier, readable=[instructions.folder])
+    if instructions.effort:
+        options["effort"] = instructions.effort
+    return await run.agent(
+        instructions.name, "".join(parts), **options | {"system": PROMPTS("follow"), "max_turns": 2000}
+    )
+
+
+def arguments_of(file: "SkillFile") -> type[BaseModel]:
+    fields: dict[str, Any] = {
+        "arguments": (LongText, Field("", description=file.argument_hint or "Text for the skill"))
+    }
+    for index, name in enumerate(file.argument_names):
+        if name != "arguments":
+            fields[f"named_{index}"] = (
+                str,
+                Field("", alias=name, description=f"Word {index + 1} of the text otherwise"),
+            )
+    return create_model("Arguments", **fields)
+
+
+def instruct(file: "SkillFile", values: Json, tools: list[str], copy: Path, run_id: str) -> Instructions:
+    text = values["arguments"]
+    words = _words(text)
+    words += [""] * (len(file.argument_names) - len(words))
+    for index, name in enumerate(file.argument_names):
+        words[index] = values[name] if name != "arguments" and values[name] else words[index]
+    if words != _words(text):
+        text = " ".join(filter(None, words)) if any(values[name] for name in file.argument_names) else text
+    named = dict(zip(file.argument_names, words, strict=False))
+    names = "|".join(re.escape(name) for name in sorted(named, key=len, reverse=True)) or "(?!)"
+    placeholder = re.compile(
+        rf"\$\{{(?P<variable>CLAUDE_SKILL_DIR|CLAUDE_SESSION_ID)\}}|(?P<escape>\\)?\$(?:ARGUMENTS\[(?P<index>\d{{1,3}})\]"
+        rf"|(?P<all>ARGUMENTS)\b|(?P<digits>\d{{1,3}})(?![\w]|[.,]\d)|(?P<name>{names})\b)"
+    )
+    used = False
+
+    def fill(part: str, quote: Callable[[str], str]) -> str:
+        def replace(match: re.Match[str]) -> str:
+            nonlocal used
+            if match["variable"]:
+                return quote(str(copy) if match["variable"] == "CLAUDE_SKILL_DIR" else run_id)
+            if match["escape"]:
+                return match[0][1:]
+            position = int(match["index"] or match["digits"] or 0)
+            if match["digits"] and position >= len(words):
+                return match[0]  # more likely a price, or a variable of a shell script
+            used = True
+            word = words[position] if position < len(words) else ""
+            return quote(text if match["all"] else named[match["name"]] if match["name"] else word)
+
+        return placeholder.sub(replace, part)
+
+    parts = [
+        fill(part, shlex.quote if index % 2 else str) for index, part in enumerate(_INLINE_COMMAND.split(file.body))
+    ]
+    parts[0] = f"This skill's own files are in {copy}\n\n{parts[0]}"
+    if text and not used:
+        parts[-1] += f"\n\nARGUMENTS: {text}"
+    return Instructions(
+        name=file.name,
+        parts=parts,
+        tools=[rule.replace("${CLAUDE_SKILL_DIR}", str(copy)) for rule in tools],
+        folder=str(copy),
+        tier=next((tier for family, tier in _TIERS.items() if family in file.model), "standard"),
+        effort=_EFFORTS.get(file.effort),
+    )
+
+
+def _words(text: str) -> list[str]:
+    """Quotes group words. An apostrophe within a word, or a backslash, is just text."""
+    return [
+        double or single or bare for double, single, bare in re.findall(r"\"([^\"]*)\"|'([^']*)'(?!\S)|(\S+)", text)
+    ]
