@@ -1,0 +1,98 @@
+"""Keeps long activities alive with heartbeats, and keeps two attempts at one action apart."""
+
+import asyncio
+import time
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
+from typing import Any, TypeVar
+
+from temporalio import activity
+
+from sagaflow.domain.errors import SagaFlowError
+from sagaflow.domain.records import Pulse
+from sagaflow.store import Store
+
+T = TypeVar("T")
+
+BEAT_SECONDS = 0.15
+_TAIL_CHARACTERS = 3000
+
+
+class Progress:
+    """The output of an attempt. Any thread may add to it."""
+
+    def __init__(self) -> None:
+        self.output_at: float | None = None
+        self.text = ""
+
+    def add(self, text: str) -> None:
+        self.output_at = time.time()
+        self.text = (self.text + text)[-_TAIL_CHARACTERS:]
+
+
+class Attempts:
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._running: dict[tuple[str, str], tuple[asyncio.Task[Any], asyncio.Event]] = {}
+
+    @asynccontextmanager
+    async def only(self, run_id: str, key: str, quiet_seconds: float = 1) -> AsyncIterator[Progress]:
+        """Stop any earlier attempt under this key, then heartbeat for as long as the block runs.
+
+        A cancel arrives as the answer to a heartbeat, so within `quiet_seconds`.
+        """
+        progress = Progress()
+        beating = asyncio.create_task(_beat(progress, quiet_seconds))
+        try:
+            await self.stop(run_id, key)
+            if self._store.runs.has_ended(run_id):
+                raise SagaFlowError("The run has ended.")
+            task, ended = asyncio.current_task(), asyncio.Event()
+            assert task
+            self._running[run_id, key] = task, ended
+            try:
+                yield progress
+            finally:
+                del self._running[run_id, key]
+                ended.set()
+        finally:
+            beating.cancel()
+
+    async def stop(self, run_id: str, key: str) -> None:
+        while running := self._running.get((run_id, key)):
+            running[0].cancel()
+            await running[1].wait()
+
+    async def stop_all(self, run_id: str) -> None:
+        """When this returns, nothing of the run is at work in this worker, but for the caller."""
+        me = asyncio.current_task()
+        while keys := [key for (run, key), (task, _) in self._running.items() if run == run_id and task is not me]:
+            await asyncio.gather(*(self.stop(run_id, key) for key in keys))
+
+
+async def in_thread(work: Callable[[], T], on_cancel: Callable[[], None] = lambda: None) -> T:
+    """Unlike `asyncio.to_thread`, a cancel waits until the thread has really stopped."""
+    return await to_the_end(asyncio.ensure_future(asyncio.to_thread(work)), on_cancel)
+
+
+async def to_the_end(future: "asyncio.Future[T]", on_cancel: Callable[[], None]) -> T:
+    cancelled = False
+    while not future.done():
+        try:
+            await asyncio.wait([future])
+        except asyncio.CancelledError:
+            cancelled = True
+            on_cancel()
+    if cancelled:
+        future.exception()
+        raise asyncio.CancelledError
+    return future.result()
+
+
+async def _beat(progress: Progress, quiet_seconds: float) -> None:
+    beat_at, reported = 0.0, progress.output_at
+    while True:
+        await asyncio.sleep(BEAT_SECONDS if progress.output_at or quiet_seconds <= 1 else quiet_seconds)
+        if progress.output_at != reported or time.monotonic() - beat_at >= quiet_seconds:
+            beat_at, reported = time.monotonic(), progress.output_at
+            activity.heartbeat(Pulse(time.time(), reported, progress.text))

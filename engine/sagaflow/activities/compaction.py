@@ -1,0 +1,38 @@
+"""Replaces a conversation that has filled the context window with its task and a summary of the rest.
+
+The API refuses a conversation whose earlier messages were edited, so a new one is started.
+"""
+
+import json
+
+from sagaflow.authoring.prompts import Prompts
+from sagaflow.domain.conversation import Json, Setup, text_block
+from sagaflow.domain.text import head_and_tail
+
+PROMPTS = Prompts(__file__)
+
+_NOTES = "Your conversation so far grew too long. These are the notes on it; go on from where they end.\n\n"
+_LONGEST_BLOCK = 6000
+
+
+def summary_request(setup: Setup, messages: list[Json], token_limit: int) -> tuple[Setup, list[Json]]:
+    lines = [f"{message['role']}: {_describe(block)}" for message in messages for block in message["content"]]
+    # Well under what did not fit, whatever the window is.
+    room = min(token_limit * 2, len(json.dumps(messages)) * 2 // 3)
+    transcript = head_and_tail("\n\n".join(lines), room)
+    return (
+        Setup(model=setup.model, system=PROMPTS("compact"), max_tokens=min(setup.max_tokens, 16_000)),
+        [{"role": "user", "content": [text_block(f"<transcript>\n{transcript}\n</transcript>")]}],
+    )
+
+
+def opening(messages: list[Json], summary: str) -> list[Json]:
+    task = [block for block in messages[0]["content"] if not block.get("text", "").startswith(_NOTES)]
+    return [*task, text_block(_NOTES + summary)]
+
+
+def _describe(block: Json) -> str:
+    if block["type"] == "text":
+        return str(block["text"])
+    shown = {key: block[key] for key in ("type", "name", "input", "content") if key in block}
+    return head_and_tail(json.dumps(shown, ensure_ascii=False), _LONGEST_BLOCK)

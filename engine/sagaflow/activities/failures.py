@@ -1,0 +1,48 @@
+"""Decides, in one place, which errors of an activity Temporal should retry."""
+
+import asyncio
+import logging
+from typing import Any
+
+from temporalio import activity
+from temporalio.exceptions import ApplicationError
+from temporalio.worker import ActivityInboundInterceptor, ExecuteActivityInput, Interceptor
+
+from sagaflow.domain.errors import SagaFlowError, StoreError
+
+
+class ActivityGuard(Interceptor):
+    def __init__(self) -> None:
+        self.running: set[tuple[str | None, str]] = set()
+        """The workflow id and activity id of each activity that this process is running."""
+
+    def intercept_activity(self, next: ActivityInboundInterceptor) -> ActivityInboundInterceptor:
+        return _Guarded(next, self.running)
+
+
+class _Guarded(ActivityInboundInterceptor):
+    def __init__(self, next: ActivityInboundInterceptor, running: set[tuple[str | None, str]]) -> None:
+        super().__init__(next)
+        self._running = running
+
+    async def execute_activity(self, input: ExecuteActivityInput) -> Any:
+        info = activity.info()
+        self._running.add((info.workflow_id, info.activity_id))
+        try:
+            return await super().execute_activity(input)
+        except asyncio.CancelledError:
+            if activity.is_cancelled():
+                raise
+            raise ApplicationError("A later attempt took this one's place.") from None
+        except (OSError, StoreError) as error:
+            # A full disk or an unreachable store passes, and must not cost the run its work.
+            logging.warning("%s of %s will be retried: %s", info.activity_type, info.workflow_id, error)
+            raise ApplicationError(str(error), type=type(error).__name__) from None
+        except SagaFlowError as error:
+            raise ApplicationError(str(error), type=type(error).__name__, non_retryable=True) from None
+        except Exception as error:
+            logging.exception("%s of %s failed", info.activity_type, info.workflow_id)
+            message = f"Internal error in {info.activity_type} (see the worker's log): {error!r}"
+            raise ApplicationError(message, non_retryable=True) from None
+        finally:
+            self._running.discard((info.workflow_id, info.activity_id))

@@ -1,0 +1,84 @@
+"""Keeps a few step processes warm, and ends one when its step must stop."""
+
+import asyncio
+import json
+import os
+import signal
+import sys
+from asyncio.subprocess import PIPE, Process
+from collections.abc import Callable
+from contextlib import suppress
+
+from sagaflow.activities.attempts import to_the_end
+from sagaflow.activities.messages import StepOutcome
+from sagaflow.domain.conversation import Json
+from sagaflow.domain.limits import MAX_PARALLEL_STEPS, MAX_STEP_RESULT_BYTES
+from sagaflow.domain.paths import Paths
+from sagaflow.domain.text import duration
+
+_GRACE_SECONDS = 3
+_IDLE_SECONDS = 60
+
+
+class StepPool:
+    def __init__(self, paths: Paths) -> None:
+        self._paths = paths
+        self._idle: dict[Process, asyncio.TimerHandle] = {}
+        self._places = asyncio.Semaphore(MAX_PARALLEL_STEPS)
+
+    async def perform(self, order: Json, timeout: float, on_outcome: Callable[[StepOutcome], None]) -> StepOutcome:
+        """`on_outcome` hears how the step ended even if this is cancelled. By then, nothing of it is running."""
+        async with self._places:
+            stop = asyncio.Event()
+
+            async def attend() -> StepOutcome:
+                outcome = await self._attend(order, timeout, stop)
+                on_outcome(outcome)
+                return outcome
+
+            return await to_the_end(asyncio.create_task(attend()), stop.set)
+
+    async def _attend(self, order: Json, timeout: float, stop: asyncio.Event) -> StepOutcome:
+        process = await self._take()
+        assert process.stdin and process.stdout
+        process.stdin.write(json.dumps(order).encode() + b"\n")
+        reply, stopped = asyncio.create_task(process.stdout.readline()), asyncio.create_task(stop.wait())
+        await asyncio.wait([reply, stopped], timeout=timeout, return_when=asyncio.FIRST_COMPLETED)
+        stopped.cancel()
+        if stop.is_set() and not reply.done():
+            process.stdin.write(b"null\n")
+            await asyncio.wait([reply], timeout=_GRACE_SECONDS)
+        line = reply.result() if reply.done() else None
+        outcome = StepOutcome.model_validate_json(line) if line and line.endswith(b"\n") else None
+        if outcome and outcome.state == "done":
+            self._idle[process] = asyncio.get_running_loop().call_later(_IDLE_SECONDS, self._retire, process)
+            return outcome
+        # Whatever it started must not go on beside its retry or its compensation.
+        reply.cancel()
+        with suppress(ProcessLookupError, PermissionError):
+            os.killpg(process.pid, signal.SIGKILL)
+        process.stdin.close()
+        code = await process.wait()
+        if stop.is_set() and (outcome is None or outcome.state == "failed"):
+            return StepOutcome(state="stopped", text="It was stopped.")
+        cause = f"It took more than {duration(timeout)}." if line is None else f"Its process ended with code {code}."
+        return outcome or StepOutcome(state="failed", text=cause)
+
+    async def _take(self) -> Process:
+        while self._idle:
+            process, timer = self._idle.popitem()
+            timer.cancel()
+            if process.returncode is None:
+                return process
+        return await asyncio.create_subprocess_exec(
+            *(sys.executable, "-P", "-m", "sagaflow.activities.step_process", *map(str, self._paths)),
+            stdin=PIPE,
+            stdout=PIPE,
+            start_new_session=True,
+            limit=MAX_STEP_RESULT_BYTES * 7,
+        )
+
+    def _retire(self, process: Process) -> None:
+        del self._idle[process]
+        assert process.stdin
+        process.stdin.close()

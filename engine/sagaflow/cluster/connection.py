@@ -1,0 +1,61 @@
+"""Connects to the embedded server or to the user's cluster."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from temporalio.client import Client
+from temporalio.contrib.pydantic import pydantic_data_converter
+from temporalio.converter import DataConverter, DefaultFailureConverterWithEncodedAttributes
+
+from sagaflow.cluster.sealing import Seal, SealingCodec
+from sagaflow.domain.errors import DaemonError, UsageError
+from sagaflow.domain.paths import Paths
+from sagaflow.domain.settings import Settings, Temporal
+from sagaflow.store.blobs import Blobs, LocalBlobs
+
+
+def open_blobs(paths: Paths, settings: Settings, seal: Seal) -> Blobs:
+    if not settings.blobs.url:
+        return LocalBlobs(paths.data / "blobs.db")
+    from sagaflow.cluster.object_store import ObjectBlobs
+
+    return ObjectBlobs(settings.blobs, seal)
+
+
+def sealed_converter(seal: Seal, blobs: Blobs) -> DataConverter:
+    return replace(
+        pydantic_data_converter,
+        payload_codec=SealingCodec(seal, blobs),
+        failure_converter_class=DefaultFailureConverterWithEncodedAttributes,
+    )
+
+
+async def connect(section: Temporal, embedded_address: str | None, **options: Any) -> Client:
+    config = _config(section, embedded_address)
+    try:
+        return await Client.connect(**config, **options)
+    except (RuntimeError, ValueError) as error:
+        raise DaemonError(f"Cannot reach Temporal at {config['target_host']}: {str(error)[:300]}") from None
+
+
+def _config(section: Temporal, embedded_address: str | None) -> dict[str, Any]:
+    if section.profile:
+        from temporalio.envconfig import ClientConfig
+
+        try:
+            return dict(ClientConfig.load_client_connect_config(profile=section.profile))
+        except (RuntimeError, ValueError) as error:
+            raise UsageError(f"temporal.profile: cannot load {section.profile!r}: {error}") from None
+    if not section.target:
+        if not embedded_address:
+            raise DaemonError("The Temporal server is not running. Start it with `sagaflow worker start`.")
+        return {"target_host": embedded_address}
+    try:
+        api_key = (
+            Path(section.api_key_file).expanduser().read_text("utf-8-sig").strip() if section.api_key_file else None
+        )
+    except OSError as error:
+        raise UsageError(f"temporal.api_key_file: cannot read {section.api_key_file}: {error.strerror}") from None
+    tls = section.tls or bool(api_key)
+    return {"target_host": section.target, "namespace": section.namespace, "tls": tls, "api_key": api_key}

@@ -1,0 +1,45 @@
+"""Blobs in an S3-compatible store, for workers that share no disk. They are sealed, like payloads."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import obstore
+from obstore.exceptions import BaseError
+from obstore.store import from_url
+
+from sagaflow.cluster.sealing import Seal
+from sagaflow.domain import settings
+from sagaflow.domain.errors import StoreError
+
+
+class ObjectBlobs:
+    def __init__(self, section: settings.Blobs, seal: Seal) -> None:
+        self._url = section.url
+        self._seal = seal
+        with self._explained():
+            self._store = from_url(section.url, **section.options)  # type: ignore[call-overload]
+
+    async def put(self, group: str, name: str, content: bytes) -> None:
+        with self._explained():
+            await obstore.put_async(self._store, f"{self._seal.id}/{group}/{name}", self._seal.close(content))
+
+    async def get(self, group: str, name: str) -> bytes | None:
+        with self._explained():
+            try:
+                found = await obstore.get_async(self._store, f"{self._seal.id}/{group}/{name}")
+            except FileNotFoundError:
+                return None
+            return self._seal.open(bytes(await found.bytes_async()))
+
+    async def drop(self, group: str, before: float = float("inf")) -> None:
+        with self._explained():
+            async for page in obstore.list(self._store, f"{self._seal.id}/{group}/"):
+                old = [entry["path"] for entry in page if entry["last_modified"].timestamp() < before]
+                await obstore.delete_async(self._store, old)
+
+    @contextmanager
+    def _explained(self) -> Iterator[None]:
+        try:
+            yield
+        except (BaseError, ValueError) as error:
+            raise StoreError(f"Cannot use the blob store {self._url}: {str(error).splitlines()[0]}") from error

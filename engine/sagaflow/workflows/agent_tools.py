@@ -1,0 +1,158 @@
+"""Carries out the tool calls of one reply."""
+
+import json
+from itertools import groupby
+from typing import Any
+
+from pydantic import ValidationError
+
+from sagaflow.activities.messages import ModelOutcome, StepJob, ToolCall, ToolDone, ToolJob
+from sagaflow.activities.project import Project
+from sagaflow.activities.steps import Steps
+from sagaflow.authoring.references import resolve
+from sagaflow.authoring.steps import StepFunction
+from sagaflow.domain import tools
+from sagaflow.domain.conversation import Json, tool_result
+from sagaflow.domain.limits import MAX_AGENT_DEPTH, MAX_CALLS_PER_TURN
+from sagaflow.domain.permissions import tool_name
+from sagaflow.domain.project import EDIT_TOOLS, READ_TOOLS
+from sagaflow.domain.records import StepKind
+from sagaflow.domain.settings import explain
+from sagaflow.domain.spec import StepTool
+from sagaflow.domain.text import head_and_tail, one_line
+from sagaflow.workflows.actions import NO_SANDBOX, compensate, drive_step, run_agent, use_workspace
+from sagaflow.workflows.agent_desk import AgentDesk, Interrupted
+from sagaflow.workflows.calls import local, remote, together
+
+_LONGEST_RESULT = 100_000
+
+
+class Toolbox:
+    def __init__(self, desk: AgentDesk) -> None:
+        self._desk = desk
+        self._state = desk.state
+        self._task = desk.state.task
+        self._steps = {tool.declaration["name"]: tool for tool in self._task.steps}
+        granted = set(map(tool_name, self._task.tools))
+        if desk.agent_id.count(".") + 1 >= MAX_AGENT_DEPTH:
+            granted.discard("Agent")
+        self.built_in = [name for name in tools.BUILT_IN_TOOLS if name in granted]
+
+    async def run(self, reply: ModelOutcome) -> list[Json]:
+        """Calls run in the model's order. Neighbours that only read, and neighbours that start agents, run at once."""
+        results: list[Json] = []
+        allowed, excess = reply.calls[:MAX_CALLS_PER_TURN], reply.calls[MAX_CALLS_PER_TURN:]
+        for kind, grouped in groupby(allowed, lambda call: _company(call.name) or call.id):
+            calls = list(grouped)
+            for call in calls:
+                self._desk.note("tool", call.summary)
+            detail = calls[0].summary + (f" and {len(calls) - 1} more" if calls[1:] else "")
+            self._desk.doing("agents" if kind == "Agent" else "tool", detail)
+            while await self._desk.save():
+                await self._desk.wait_while("The run is paused.", "pause")
+                self._desk.doing("agents" if kind == "Agent" else "tool", detail)
+            results += await together(*(self._call(call, reply) for call in calls))
+        too_many = f"Not run: one turn may make at most {MAX_CALLS_PER_TURN} calls."
+        return results + [tool_result(call.id, too_many, is_error=True) for call in excess]
+
+    async def _call(self, call: ToolCall, reply: ModelOutcome) -> Json:
+        try:
+            if call.name in self._steps:
+                done = await self._step(call, self._steps[call.name], reply.text)
+            elif call.name not in self.built_in:
+                known = ", ".join([*self.built_in, *self._steps]) or "none"
+                done = _done(call, f"There is no tool {call.name}. Your tools: {known}.", is_error=True)
+            elif call.name == "Agent":
+                done = await self._delegate(call)
+            else:
+                done = await self._on_project(call, reply.head)
+        except _BadCall as error:
+            done = _done(call, f"Bad arguments: {error}", is_error=True)
+        self._desk.note("error" if done.is_error else "result", done.preview)
+        return done.block
+
+    async def _on_project(self, call: ToolCall, reply: str) -> ToolDone:
+        job = ToolJob(
+            run=self._desk.run_id,
+            key=self._desk.key("tool"),
+            workspace=self._task.workspace,
+            reply=reply,
+            call_id=call.id,
+            rules=self._task.tools,
+            readable=self._task.readable,
+        )
+        while True:
+            try:
+                done = await self._desk.interruptible(lambda: remote(Project.call_tool, job))
+            except Interrupted:
+                self._desk.doing("tool", call.summary)
+                await self._desk.save()
+                continue
+            if not done.unsandboxed:
+                return done
+            decision = await self._desk.ask("approval", NO_SANDBOX, done.unsandboxed)
+            if decision.choice != "approve":
+                return _done(call, f"The user declined this command. {decision.text}", is_error=True)
+            job.approved = True
+
+    async def _step(self, call: ToolCall, tool: StepTool, said: str) -> ToolDone:
+        step: StepFunction[..., Any] = resolve(tool.target)
+        try:
+            step_call = step.call_by_agent(call.arguments, tool.bound, one_line(said))
+        except ValidationError as error:
+            raise _BadCall(explain(error)) from None
+        if step.needs_approval:
+            question = f"May {self._task.name} call {step.name}? {one_line(step_call.why, 200)}"
+            decision = await self._desk.ask("approval", question, step_call.arguments)
+            if decision.choice != "approve":
+                return _done(call, f"The user declined this call. {decision.text}", is_error=True)
+        kind: StepKind = "read" if step.read_only else "compensable" if step.compensation else "irreversible"
+        key = self._desk.key("step")
+        scope = f"{self._state.scope}{key}/"
+        job = StepJob(run=self._desk.run_id, key=key, call=step_call, kind=kind, actor=self._desk.agent_id, scope=scope)
+        outcome = await drive_step(self._desk, job, ask_on=())
+        if outcome.state == "failed":
+            # It may be half done, and the agent will go on as if it had not happened.
+            await compensate(self._desk, await local(Steps.to_compensate, job.run, scope))
+        lead = {"done": "", "refused": "Refused: ", "conflict": "Version conflict; read it again, then retry: "}
+        return _done(call, lead.get(outcome.state, "Failed: ") + outcome.text, is_error=outcome.state != "done")
+
+    async def _delegate(self, call: ToolCall) -> ToolDone:
+        try:
+            wanted = tools.Agent.model_validate({"description": "agent"} | call.arguments)
+        except ValidationError as error:
+            raise _BadCall(explain(error)) from None
+        desk, own = self._desk, self._task.workspace
+        child = f"{desk.agent_id}.{desk.count('child')}"
+        edits = any(name in EDIT_TOOLS and name not in READ_TOOLS for name in self.built_in)
+        if edits:
+            await use_workspace(desk, "fork", {"name": own, "new": child})
+        changes = {"name": one_line(wanted.description, 80), "prompt": wanted.prompt, "output": ""}
+        task = self._task.model_copy(update=changes | {"workspace": child if edits else own})
+        scope = f"{self._state.scope}{child}/"
+        outcome = await run_agent(self._state.run, child, task, scope)
+        self._state.sources += outcome.sources
+        if outcome.error:
+            if task.steps:
+                await compensate(desk, await local(Steps.to_compensate, desk.run_id, scope))
+            return _done(call, f"The agent failed, and none of its edits were merged: {outcome.error}", is_error=True)
+        if edits and (conflicts := json.loads(await use_workspace(desk, "merge", {"name": own, "source": child}))):
+            lost = f"None of its edits were merged, since they conflict with others in: {', '.join(conflicts)}"
+            patch = json.loads(await use_workspace(desk, "diff", {"name": child}))
+            return _done(
+                call, f"{outcome.text}\n\n{lost}\nIts copy differs from the original thus:\n{patch}", is_error=True
+            )
+        return _done(call, outcome.text)
+
+
+class _BadCall(Exception):
+    pass
+
+
+def _company(tool: str) -> str:
+    return "read" if tool in READ_TOOLS else tool if tool == "Agent" else ""
+
+
+def _done(call: ToolCall, text: str, is_error: bool = False) -> ToolDone:
+    block = tool_result(call.id, head_and_tail(text.strip(), _LONGEST_RESULT), is_error)
+    return ToolDone(block=block, preview=head_and_tail(text, 500), is_error=is_error)
