@@ -10,7 +10,8 @@ from hypothesis import settings
 
 from sagaflow import programs
 from sagaflow.domain.paths import Paths
-from tests.support import PROGRAM_CACHE, isolate
+from sagaflow.testing import Harness
+from tests.support import PROGRAM_CACHE, QUICK_SETTINGS, isolate
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -42,3 +43,24 @@ def paths(tmp_path_factory):
     root = Paths.under(tmp_path_factory.mktemp("root"))
     root.create()
     return root
+
+
+@pytest.fixture(scope="session")
+def _shared_harness(tmp_path_factory):
+    with Harness(tmp_path_factory.mktemp("shared"), QUICK_SETTINGS) as harness:
+        yield harness
+
+
+@pytest.fixture
+def engine(_shared_harness):
+    """The real engine, on a daemon and a store that all tests share."""
+    yield _shared_harness
+    _shared_harness.configure(QUICK_SETTINGS)
+    _shared_harness.reset()
+
+
+@pytest.fixture
+def own_engine(tmp_path_factory):
+    """The real engine in a root of its own, for tests that kill its processes or count its runs."""
+    with Harness(tmp_path_factory.mktemp("own"), QUICK_SETTINGS) as harness:
+        yield harness

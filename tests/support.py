@@ -2,6 +2,9 @@
 
 import os
 import shutil
+import subprocess
+import sys
+import textwrap
 import time
 from pathlib import Path
 
@@ -9,6 +12,7 @@ from sagaflow.domain.paths import Paths
 
 REPOSITORY = Path(__file__).parent.parent
 PROGRAM_CACHE = Paths.under(REPOSITORY / ".cache")
+QUICK_SETTINGS = "[agents]\nfirst_backoff_seconds = 0.02\n"
 
 _FOREIGN = (
     "ANTHROPIC_",
@@ -43,3 +47,41 @@ def until(condition, timeout=60, interval=0.02):
         assert time.monotonic() < deadline, f"still false after {timeout} s: {condition}"
         time.sleep(interval)
     return value
+
+
+def write_files(folder, files):
+    for name, content in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_text(textwrap.dedent(content).lstrip("\n"))
+    return folder
+
+
+def git(folder, *words):
+    identity = ["-c", "user.name=Test", "-c", "user.email=test@example.invalid"]
+    return subprocess.run(["git", *identity, *words], cwd=folder, check=True, capture_output=True, text=True).stdout
+
+
+def git_project(folder, files):
+    write_files(folder, files)
+    git(folder, "init", "-q", "-b", "main")
+    git(folder, "add", "-A")
+    git(folder, "commit", "-q", "-m", "Start")
+    return folder
+
+
+def command(name="sagaflow"):
+    """The installed command."""
+    return str(Path(sys.executable).with_name(name))
+
+
+def sagaflow(*words, env=None, cwd=None, timeout=120):
+    """Run the installed command as a user would, with `env` added to this test's environment."""
+    return subprocess.run(
+        [command(), *map(str, words)],
+        env=os.environ | (env or {}),
+        cwd=cwd or os.environ["HOME"],
+        stdin=subprocess.DEVNULL,
+        capture_output=True,
+        text=True,
+        timeout=timeout,
+    )

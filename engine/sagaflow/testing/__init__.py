@@ -9,11 +9,13 @@ with ScriptedModel(script) as model:
     ...  # launch with model.environment, then look at model.requests
 """
 
+from sagaflow.testing.harness import Harness
 from sagaflow.testing.replies import Page, Reply, answer, call, calls, fail, html, say
 from sagaflow.testing.request import Request
 from sagaflow.testing.server import Script, ScriptedModel
 
 __all__ = [
+    "Harness",
     "Page",
     "Reply",
     "Request",

@@ -1,0 +1,37 @@
+"""Asks the person at the terminal what a waiting run needs to know."""
+
+import click
+
+from sagaflow.cli.output import tell
+from sagaflow.client import Client
+from sagaflow.domain.text import plain
+
+
+def ask(client: Client, run_id: str) -> bool:
+    """Returns False where the run is left waiting."""
+    hold = next((hold for hold in client.holds(run_id) if hold.kind != "lock"), None)
+    if hold is None:
+        return True
+    if hold.kind == "credentials":
+        return False
+    tell(f"\n{hold.reason}\n{hold.detail}".rstrip())
+    if hold.kind == "budget":
+        budget = click.prompt("New budget in dollars (0 to leave it waiting)", type=float, default=0.0, err=True)
+        if budget:
+            client.resume(run_id, budget)
+        return bool(budget)
+    if hold.kind == "question":
+        if answer := click.prompt("Your answer (none to leave it waiting)", default="", show_default=False, err=True):
+            client.approve(run_id, answer, hold=hold.id)
+        return bool(answer)
+    choices = {"apply": ["approve", "reject", "diff"], "approval": ["approve", "reject"], "pause": ["resume"]}
+    options = click.Choice([*choices.get(hold.kind, ["retry", "skip"]), "later"], case_sensitive=False)
+    while (choice := click.prompt("What now?", type=options, default="later", err=True)) == "diff":
+        click.echo_via_pager(plain(client.diff(run_id).decode(errors="replace")))
+    if choice in ("approve", "reject"):
+        (client.approve if choice == "approve" else client.reject)(run_id, hold=hold.id)
+    elif choice == "resume":
+        client.resume(run_id)
+    elif choice != "later":
+        client.resolve(run_id, "retry" if choice == "retry" else "skip", hold=hold.id)
+    return bool(choice != "later")

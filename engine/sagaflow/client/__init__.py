@@ -1,0 +1,196 @@
+"""The one facade that the CLI, the dashboard and Python programs use. It is blocking and thread-safe."""
+
+import os
+import time
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self
+
+from sagaflow.client.controls import Controls
+from sagaflow.client.reading import PATCH
+from sagaflow.domain.errors import ControlRefused, DaemonError, UsageError
+from sagaflow.domain.records import Event, Live, RunRecord
+
+if TYPE_CHECKING:
+    from sagaflow.catalog.discovery import SkillInfo
+    from sagaflow.client.launching import Launch
+    from sagaflow.domain.health import Check
+    from sagaflow.domain.project import FileChange
+    from sagaflow.domain.spec import RunSpec
+
+Folder = str | os.PathLike[str] | None
+
+
+class Client(Controls):
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def skills(self, directory: Folder = None) -> list["SkillInfo"]:
+        """Those that a launch from the directory could name. A broken one is listed with its error."""
+        from sagaflow.catalog.discovery import Catalog
+
+        return Catalog(self.paths, _resolved(directory)).all()
+
+    def skill(self, name: str, directory: Folder = None) -> "SkillInfo":
+        from sagaflow.catalog.discovery import Catalog
+
+        return Catalog(self.paths, _resolved(directory)).find(name).info
+
+    def new_skill(self, name: str, parent: Folder = None) -> Path:
+        """Scaffold a Python skill with a passing test, by default in the user's own skills folder."""
+        from sagaflow.catalog.scaffolding import scaffold
+
+        if not parent and any(each.name == name for each in self.skills()):
+            raise UsageError(f"There is already a skill called {name}.")
+        return scaffold(name, Path(parent or self.paths.user_skills))
+
+    def launch(
+        self,
+        skill: str | os.PathLike[str],
+        text: str | None = None,
+        arguments: Mapping[str, object] | None = None,
+        *,
+        directory: Folder = None,
+        apply: bool = False,
+        budget_usd: float | None = None,
+        allow_network: bool = False,
+        model: str | None = None,
+        transport: str | None = None,
+    ) -> RunRecord:
+        """Start a run, and the daemon if need be. Bad arguments raise BadArguments before anything starts."""
+        options = {"apply": apply, "budget_usd": budget_usd, "allow_network": allow_network}
+        launch = self._prepare(skill, text, arguments, directory, **options, model=model, transport=transport)
+        run_id = launch.start(self._progress)
+        self.daemon.share_credentials()
+        return self.run(run_id)
+
+    def watch(self, run: str, *, through_waits: bool = False, timeout: float | None = None) -> Iterator[Event]:
+        """Yield the run's activity, from its start, until it ends or needs a person. Raises TimeoutError."""
+        run_id, cursor, began = self._id(run), 0, time.monotonic()
+        if not self._store.runs.has_ended(run_id):
+            self.daemon.start()
+        active_at = checked_at = time.monotonic()
+        while True:
+            record = self.run(run_id)
+            events, cursor = self._store.activity.events(run_id, cursor)
+            yield from events
+            if record.status.closed or (record.needs_person and not through_waits):
+                self._store.inbox.deliver()
+                return
+            now = time.monotonic()
+            if timeout is not None and now - began > timeout:
+                raise TimeoutError(f"{run_id} is still {record.status} after {timeout} s.")
+            if now - checked_at > 1:
+                checked_at = now
+                self.daemon.revive()
+                if problem := self.daemon.status().problem:
+                    raise DaemonError(f"{problem} The run is safe, and goes on once that is mended.")
+            active_at = now if events else active_at
+            time.sleep(min(0.005 + (now - active_at) / 20, 0.2))
+
+    def wait(self, run: str, *, through_waits: bool = False, timeout: float | None = None) -> RunRecord:
+        """Block until the run ends or needs a person. With `through_waits`, until it ends."""
+        for _ in self.watch(run, through_waits=through_waits, timeout=timeout):
+            pass
+        return self.run(run)
+
+    def live(self, run: str, agent: str, cursor: int = 0) -> Live:
+        """Look at an agent through a Temporal query and its heartbeats, or else through the store."""
+        from sagaflow.domain.controls import workflow_id
+
+        run_id = self._id(run)
+        record = self._agent(run_id, agent)
+        events = self._store.activity.agent_events(run_id, record.id, cursor)
+        if record.status == "running" and self.daemon.status().ready:
+            try:
+                live = self._link.live(workflow_id(run_id, record.id), events[-1].seq if events else cursor)
+            except DaemonError:
+                live = None
+            if live:
+                # The monitor finds silence, and tells only the store.
+                same_action = live.agent.since == record.since
+                current = replace(live.agent, stuck=record.stuck if same_action else live.agent.stuck)
+                return Live(current, events + live.events, live.pulse)
+        return Live(record, events)
+
+    def last_request(self, run: str, agent: str) -> dict[str, Any]:
+        """The model, system prompt, tools and messages of the agent's latest model call."""
+        run_id = self._id(run)
+        head = self._agent(run_id, agent).conversation
+        return self._link.conversation(run_id, head) if head else {}
+
+    def diff(self, run: str) -> bytes:
+        """The run's edits to the project as a patch: so far, or as they were when it ended."""
+        record = self.run(run)
+        patch = self.paths.run_folder(record.id) / PATCH
+        if not record.status.closed and not record.changes and (spec := self._spec(record.id)).snapshot:
+            from sagaflow.workspace.workspaces import Workspaces
+
+            workspaces = Workspaces(self.paths, record.id, spec.snapshot, spec.launcher, spec.allow_network)
+            return workspaces.diff("main").encode()
+        return patch.read_bytes() if patch.exists() else b""
+
+    def apply(self, run: str) -> list["FileChange"]:
+        """Apply the changes that an ended run kept, or take an undo back. Raises ApplyConflict."""
+        record = self.run(run)
+        if not record.status.closed:
+            raise ControlRefused(f"It is {record.status}. Once it asks to apply its changes, `approve` it.")
+        if record.changes in ("", "applied"):
+            raise ControlRefused("Its changes are already applied." if record.changes else "It changed no file.")
+        return self._change_project(record.id, undo=False)
+
+    def undo(self, run: str) -> list["FileChange"]:
+        """Take back what the run's apply changed, and nothing else. Raises ApplyConflict."""
+        record = self.run(run)
+        if record.changes != "applied":
+            undone = record.changes == "undone"
+            raise ControlRefused(
+                "It is already undone. `sagaflow redo` takes that back." if undone else "It has applied nothing."
+            )
+        return self._change_project(record.id, undo=True)
+
+    def doctor(self) -> Iterator["Check"]:
+        """Really try each part, and say how to mend those that fail."""
+        from sagaflow.client.doctor import examine
+
+        return examine(self._store, self.daemon, lambda: self._link)
+
+    def _prepare(
+        self,
+        skill: str | os.PathLike[str],
+        text: str | None,
+        arguments: Mapping[str, object] | None,
+        directory: Folder,
+        **options: Any,
+    ) -> "Launch":
+        from sagaflow.client.launching import Launch, Options
+
+        name = skill if isinstance(skill, str) else str(_resolved(directory) / skill)
+        settings = self.daemon.settings()
+        return Launch(self._store, settings, _resolved(directory), name, text, arguments or {}, Options(**options))
+
+    def _spec(self, run_id: str) -> "RunSpec":
+        from sagaflow.domain.spec import RunSpec
+
+        return RunSpec.model_validate_json(self._store.runs.spec(run_id))
+
+    def _change_project(self, run_id: str, *, undo: bool) -> list["FileChange"]:
+        from sagaflow.workspace.apply import apply_run, undo_run
+
+        snapshot = self._spec(run_id).snapshot
+        assert snapshot
+        changes = (undo_run if undo else apply_run)(self.paths, run_id, snapshot, f"user{time.time_ns()}")
+        self._store.runs.set_changes(run_id, "undone" if undo else "applied")
+        self._audit(run_id, "undo" if undo else "apply", ", ".join(change.path for change in changes))
+        return changes
+
+
+def _resolved(directory: Folder) -> Path:
+    try:
+        return Path(directory or os.getcwd()).resolve()
+    except FileNotFoundError:
+        raise UsageError("The current folder no longer exists.") from None

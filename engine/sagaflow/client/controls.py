@@ -1,0 +1,185 @@
+"""The facade's controls. Each one either takes effect or raises ControlRefused with the reason."""
+
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Literal
+
+from sagaflow.client.daemon import Daemon
+from sagaflow.client.reading import Reading
+from sagaflow.domain.errors import ControlRefused, DaemonError, UsageError
+from sagaflow.domain.records import AgentRecord, AuditEntry, Hold, HoldKind, RunRecord, SagaStep, Status
+
+if TYPE_CHECKING:
+    from sagaflow.client.link import Link
+
+_GATES: tuple[HoldKind, ...] = ("approval", "apply", "question")
+_LONGEST_MESSAGE = 100_000
+
+
+class Controls(Reading):
+    @cached_property
+    def daemon(self) -> Daemon:
+        return Daemon(self._store, self._progress)
+
+    def cancel(self, run: str) -> None:
+        """Stop the run and compensate its steps. Refused at and past its pivot."""
+        self._send(run, "cancel")
+
+    def terminate(self, run: str) -> list[SagaStep]:
+        """End the run at once, with no compensation. Returns the steps that this leaves in effect."""
+        from sagaflow.daemon.doorbell import ring
+        from sagaflow.store.report import give_up
+
+        run_id = self._open(run).id
+        with suppress(DaemonError):  # the worker may be what is broken; the server is enough
+            self.daemon.start()
+        if self.daemon.status().ready:
+            self._until(lambda: self._store.runs.is_started(run_id) or self._store.runs.has_ended(run_id))
+        self._link.terminate(run_id)
+        self._audit(run_id, "cancel --force")
+        ring(self.paths)
+        # A live worker must be the one to end it, since it may first have to stop a step.
+        self._until(lambda: self._store.runs.has_ended(run_id) or not self.daemon.status().ready)
+        if not self._store.runs.has_ended(run_id):
+            give_up(self._store, run_id, Status.CANCELLED, "It was terminated, with no compensation.")
+            self._store.inbox.deliver()
+        return self._store.audit.in_effect(run_id)
+
+    def pause(self, run: str) -> None:
+        """Calls and steps in flight finish; no new one starts."""
+        self._send(run, "pause")
+
+    def resume(self, run: str, budget_usd: float | None = None) -> None:
+        """Go on after a pause, with a higher budget, or with this process's key and base URL."""
+        from sagaflow.domain.credentials import Credentials, remember
+
+        if budget_usd is not None and not 0 < budget_usd < float("inf"):
+            raise UsageError("budget: it must be a number of dollars above 0")
+        run_id, credentials = self._open(run).id, Credentials.from_environment()
+        transport = self._store.holds.access(run_id)[0].partition("-")[0]
+        waited_for_key = any(hold.kind == "credentials" for hold in self.holds(run_id))
+        # Only a run that cannot reach its model is moved to this shell's endpoint.
+        troubled = waited_for_key or any(agent.error and agent.status == "running" for agent in self.agents(run_id))
+        usable = credentials.has_key if transport == "api" else credentials.claude_binary
+        endpoint = remember(self.paths, credentials, transport) if usable and troubled else ""
+        try:
+            self._send(run_id, "resume", budget_usd=budget_usd, endpoint=endpoint)
+        except ControlRefused:
+            # A new key alone may already have let it go on.
+            if (
+                not waited_for_key
+                or budget_usd is not None
+                or any(hold.kind == "budget" for hold in self.holds(run_id))
+            ):
+                raise
+
+    def approve(self, run: str, text: str = "", *, hold: str | None = None) -> Hold:
+        """Approve the oldest gate, or the one with the id `hold`. For a question, `text` is the answer."""
+        gate = self._hold(run, _GATES, hold)
+        if gate.kind == "question" and not text.strip():
+            raise ControlRefused(f"It asks a question, so give your answer as text: {gate.reason}")
+        return self._decide(run, gate, "answer" if gate.kind == "question" else "approve", text)
+
+    def reject(self, run: str, text: str = "", *, hold: str | None = None) -> Hold:
+        return self._decide(run, self._hold(run, _GATES, hold), "reject", text)
+
+    def resolve(self, run: str, choice: Literal["retry", "skip"], *, hold: str | None = None) -> Hold:
+        """Answer for a compensation or a step that cannot succeed."""
+        return self._decide(run, self._hold(run, ("intervention",), hold), choice, "")
+
+    def steer(self, run: str, message: str, agent: str | None = None) -> list[str]:
+        """Give a message to one live agent, or to all, for their next turn. Returns the ids of those that took it."""
+        if not message.strip() or len(message) > _LONGEST_MESSAGE:
+            raise UsageError(f"The message must have between 1 and {_LONGEST_MESSAGE:,} characters.")
+        run_id, reached = self._open(run).id, []
+        if agent:
+            return [self._send_to_agent(run_id, agent, "steer", text=message)]
+        for each in self.agents(run_id):
+            if each.status == "running":
+                with suppress(ControlRefused):
+                    reached.append(self._send_to_agent(run_id, each.id, "steer", text=message))
+        if not reached:
+            raise ControlRefused("It has no live agent to take the message.")
+        return reached
+
+    def retry_agent(self, run: str, agent: str) -> None:
+        """Abandon the agent's model call, command or backoff, and try it again now."""
+        self._send_to_agent(self._open(run).id, agent, "retry")
+
+    def skip_agent(self, run: str, agent: str) -> None:
+        """Stop the agent. The skill sees it as failed."""
+        self._send_to_agent(self._open(run).id, agent, "skip")
+
+    def close(self) -> None:
+        if "_link" in vars(self):
+            self._link.close()
+            del self._link
+        self._store.database.close()
+
+    @cached_property
+    def _link(self) -> "Link":
+        from sagaflow.client.link import Link
+
+        return Link(self._store)
+
+    def _open(self, run: str) -> RunRecord:
+        record = self.run(run)
+        if record.status.closed:
+            raise ControlRefused(f"{record.id} has already ended: {record.status}.")
+        return record
+
+    def _agent(self, run_id: str, agent: str) -> AgentRecord:
+        """By id, or by a name that only one has."""
+        if record := self._store.activity.agent(run_id, agent):
+            return record
+        agents = self.agents(run_id)
+        named = [each for each in agents if each.name == agent]
+        named = [each for each in named if each.status == "running"] or named
+        if len(named) == 1:
+            return named[0]
+        live = ", ".join(f"{each.id} ({each.name})" for each in agents if each.status == "running")
+        raise UsageError(f"{agent!r} names no one agent of {run_id}. Live now: {live or 'none'}.")
+
+    def _hold(self, run: str, kinds: tuple[HoldKind, ...], hold_id: str | None) -> Hold:
+        record = self.run(run)
+        if record.status.closed and record.changes == "kept":
+            raise ControlRefused(
+                f"{record.id} has ended {record.status}. To apply its changes anyway: `sagaflow apply`."
+            )
+        holds = self.holds(self._open(run).id)
+        if found := next((hold for hold in holds if hold.kind in kinds and hold_id in (None, hold.id)), None):
+            return found
+        raise ControlRefused(f"It does not wait for that. {holds[0].reason if holds else f'It is {record.status}.'}")
+
+    def _decide(self, run: str, hold: Hold, choice: str, text: str) -> Hold:
+        self._send(run, "decide", hold.agent, text=hold.id, decision={"choice": choice, "text": text})
+        return hold
+
+    def _send_to_agent(self, run_id: str, agent: str, action: str, **fields: Any) -> str:
+        record = self._agent(run_id, agent)
+        if record.status != "running":
+            raise ControlRefused(f"The agent {record.id} has already ended: {record.status}.")
+        self._send(run_id, action, record.id, **fields)
+        return record.id
+
+    def _send(self, run: str, action: str, agent: str = "", **fields: Any) -> None:
+        from sagaflow.domain.controls import Control, workflow_id
+
+        run_id = self._open(run).id
+        self.daemon.start()
+        self._until(lambda: self._store.runs.is_started(run_id) or self._store.runs.has_ended(run_id))
+        control = Control.model_validate({"workflow": workflow_id(run_id, agent), "action": action, **fields})
+        self._link.control(control, gone=f"The agent {agent} has just ended." if agent else f"{run_id} has just ended.")
+
+    def _audit(self, run_id: str, action: str, detail: str = "") -> None:
+        key = f"{run_id}:user{time.time_ns()}"
+        self._store.audit.append(run_id, AuditEntry(key, "decision", action, "user", time.time(), detail))
+
+    def _until(self, condition: Callable[[], bool]) -> None:
+        deadline = time.monotonic() + 60
+        while not condition():
+            if time.monotonic() > deadline:
+                raise DaemonError("The worker does not answer. `sagaflow doctor` checks each part.")
+            time.sleep(0.01)

@@ -1,0 +1,112 @@
+"""Tries each part of an installation for real."""
+
+import os
+import shutil
+import subprocess
+import time
+from collections.abc import Callable, Iterator
+
+from sagaflow import programs
+from sagaflow.client.daemon import Daemon
+from sagaflow.client.link import Link
+from sagaflow.cluster.queues import host_queue
+from sagaflow.cluster.sealing import load_seal
+from sagaflow.domain.conversation import TransportError
+from sagaflow.domain.credentials import Credentials, recall
+from sagaflow.domain.errors import SagaFlowError
+from sagaflow.domain.health import Check
+from sagaflow.domain.paths import write_atomically
+from sagaflow.store import Store
+
+_LEAST_FREE_BYTES = 200_000_000
+
+
+def examine(store: Store, daemon: Daemon, link: Callable[[], Link]) -> Iterator[Check]:
+    paths = store.paths
+
+    def settings() -> str:
+        daemon.settings()
+        return str(paths.settings_file) if paths.settings_file.exists() else "the defaults"
+
+    def disk() -> str:
+        paths.create()
+        write_atomically(paths.data / ".doctor", b"")
+        (paths.data / ".doctor").unlink()
+        if (free := shutil.disk_usage(paths.data).free) < _LEAST_FREE_BYTES:
+            raise SagaFlowError(f"only {free // 10**6} MB are free in {paths.data}")
+        return f"{free // 10**9} GB free in {paths.data}"
+
+    def database() -> str:
+        if (verdict := store.database.value("PRAGMA quick_check(1)")) != "ok":
+            raise SagaFlowError(f"{paths.store_file} is damaged: {verdict}")
+        return f"{store.runs.count():,} runs"
+
+    def key() -> str:
+        load_seal(store)
+        return str(paths.key_file)
+
+    def server() -> str:
+        temporal = daemon.settings().temporal
+        return temporal.profile or temporal.target or _output([str(programs.temporal(paths)), "--version"])
+
+    def worker() -> str:
+        status, began, word = daemon.start(), time.monotonic(), os.urandom(8).hex()
+        queue = host_queue(store)
+        if (
+            link().call(lambda client: client.execute_workflow("Ping", word, id=f"ping-{word}", task_queue=queue))
+            != word
+        ):
+            raise SagaFlowError("the worker gave a wrong answer")
+        return (
+            f"pid {status.worker_pid} ran a workflow on {status.address} in {(time.monotonic() - began) * 1000:.0f} ms"
+        )
+
+    def blobs() -> str:
+        store_of_blobs = link().blobs()
+        link().run(store_of_blobs.put("doctor", "probe", b"probe"))
+        if link().run(store_of_blobs.get("doctor", "probe")) != b"probe":
+            raise SagaFlowError("a blob did not come back as it was written")
+        link().run(store_of_blobs.drop("doctor"))
+        return daemon.settings().blobs.url or "on this machine"
+
+    def sandbox() -> str:
+        from sagaflow.workspace.sandbox import sandbox_problem
+
+        if problem := sandbox_problem(paths):
+            raise SagaFlowError(problem)
+        return "a command ran in it"
+
+    def model() -> str:
+        if missing := daemon.missing_credentials():
+            raise SagaFlowError(missing)
+        own, wanted = Credentials.from_environment(), daemon.settings().transport
+        if wanted == "claude" or (wanted == "auto" and own.claude_binary and not own.has_key):
+            from sagaflow.transports.claude.command import check_binary
+
+            return f"Claude Code {check_binary(own)}; its login is checked by the first call"
+        from sagaflow.transports.api import probe
+
+        link().run(probe(own if own.has_key else recall(paths, own.endpoint("api"))))
+        return "the API accepts the key"
+
+    parts: list[tuple[str, Callable[[], str], str]] = [
+        ("settings", settings, "Mend or remove that line of config.toml."),
+        ("disk", disk, "Free some space; `sagaflow gc` frees SagaFlow's own."),
+        ("store", database, "Stop the worker, then restore the file from a backup or move it away."),
+        ("key", key, ""),
+        ("git", lambda: _output(["git", "--version"]), "Install git. Snapshots of a project need it."),
+        ("server", server, ""),
+        ("worker", worker, f"The logs are in {paths.logs}. `sagaflow worker restart` starts afresh."),
+        ("blobs", blobs, "Check the [blobs] settings and the store's credentials."),
+        ("sandbox", sandbox, "Install bubblewrap and allow user namespaces. Until then each command asks you first."),
+        ("model", model, ""),
+    ]
+    for name, attempt, mend in parts:
+        try:
+            yield Check(name, True, attempt())
+        except (SagaFlowError, TransportError, OSError, subprocess.SubprocessError) as error:
+            yield Check(name, False, str(error), mend)
+
+
+def _output(command: list[str]) -> str:
+    return subprocess.run(command, capture_output=True, text=True, timeout=60, check=True).stdout.strip()

@@ -1,0 +1,202 @@
+"""Checks a launch, freezes its skill and its project, and queues it in the store.
+
+The worker starts the workflow. So a launch that has printed its id cannot be lost, and never imports Temporal.
+"""
+
+import json
+import os
+import secrets
+import time
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from sagaflow.catalog import frozen
+from sagaflow.catalog.arguments import check_arguments, with_format
+from sagaflow.catalog.discovery import Catalog, Found
+from sagaflow.cluster.queues import model_queue
+from sagaflow.daemon import control, doorbell
+from sagaflow.domain.conversation import Json
+from sagaflow.domain.credentials import Credentials, remember
+from sagaflow.domain.errors import BadArguments, UsageError, WorkspaceError
+from sagaflow.domain.permissions import WEB_TOOLS
+from sagaflow.domain.project import Launcher, Snapshot
+from sagaflow.domain.settings import Models, Settings
+from sagaflow.domain.spec import RunContext, RunSpec, TransportName
+from sagaflow.domain.text import one_line
+from sagaflow.store import Store
+
+_ID_LETTERS = "abcdefghjkmnpqrstuvwxyz23456789"
+
+
+@dataclass(frozen=True)
+class Options:
+    apply: bool = False
+    budget_usd: float | None = None
+    allow_network: bool = False
+    model: str | None = None
+    transport: str | None = None
+
+
+class Launch:
+    """Making one checks all that can be checked before anything starts."""
+
+    def __init__(
+        self,
+        store: Store,
+        settings: Settings,
+        directory: Path,
+        skill: str,
+        text: str | None,
+        arguments: Mapping[str, object],
+        options: Options,
+    ) -> None:
+        if not directory.is_dir():
+            raise UsageError(f"There is no folder {directory}.")
+        if options.budget_usd is not None and not 0 < options.budget_usd < float("inf"):
+            raise BadArguments({"budget": "it must be a number of dollars above 0"})
+        if options.transport not in (None, "api", "claude"):
+            raise BadArguments({"transport": "it must be api or claude"})
+        self._store = store
+        self._settings = settings
+        self._directory = directory
+        self._options = options
+        self._found: Found = Catalog(store.paths, directory).find(skill)
+        self._values = check_arguments(self._found.arguments, text, arguments, directory)
+        self._fields = self._found.arguments.model_json_schema()["properties"]
+        self._credentials = Credentials.from_environment()
+        self._transport = self._choose_transport()
+        self._path_fields = [name for name in with_format(self._fields, "project-path") if self._values[name]]
+        self._root, self._only = self._choose_project(outside=False) if self._found.skill.project else (directory, None)
+        self._commits = self._resolve_revisions()
+        by_folder = self._found.source.startswith("/") and "/" in skill
+        self.request: dict[str, Any] = {
+            "skill": self._found.source if by_folder else self._found.name,
+            "arguments": self._values,
+            "directory": str(directory),
+            **vars(options),
+        }
+
+    def start(
+        self, progress: Callable[[str], None], run_id: str | None = None, launcher: Launcher | None = None
+    ) -> str:
+        store, settings, options = self._store, self._settings, self._options
+        run_id = run_id or self._new_id()
+        control.begin_start(store, settings, progress)
+        snapshot = self._snapshot(run_id) if self._found.skill.project else None
+        arguments = self._skill_arguments(run_id, progress)
+        control.finish_start(store, settings, progress)
+        model = (options.model or "").strip()
+        context = RunContext(
+            id=run_id,
+            transport=self._transport,
+            models=Models(fast=model, standard=model, deep=model) if model else settings.models,
+            agents=settings.agents,
+            model_queue=model_queue(store, settings) if self._transport == "api" else "",
+        )
+        spec = RunSpec(
+            context=context,
+            skill=self._found.name,
+            target=self._found.skill.target,
+            arguments=arguments,
+            launcher=launcher or Launcher.at(str(self._directory)),
+            snapshot=snapshot,
+            apply=options.apply,
+            allow_network=options.allow_network,
+        )
+        main = next(iter(self._fields), "")
+        store.runs.add(
+            run_id,
+            skill=self._found.name,
+            title=one_line(str((arguments if main in arguments else self._values).get(main) or ""), 200),
+            project=str(self._root),
+            budget_usd=options.budget_usd or settings.budget_usd,
+            endpoint=remember(store.paths, self._credentials, self._transport),
+            spec=spec.model_dump_json(),
+            request=json.dumps(self.request),
+        )
+        doorbell.ring(store.paths)
+        return run_id
+
+    def _choose_transport(self) -> TransportName:
+        wanted, credentials = self._options.transport or self._settings.transport, self._credentials
+        if wanted == "claude" and not credentials.claude_binary:
+            raise UsageError("The claude transport needs Claude Code, and there is no `claude` on PATH.")
+        by_default = wanted == "auto" and credentials.claude_binary and not credentials.has_key
+        return "claude" if wanted == "claude" or by_default else "api"
+
+    def _choose_project(self, *, outside: bool) -> tuple[Path, Path | None]:
+        """The root, and the one file to take from it where the rest of that folder is no project."""
+        from sagaflow.workspace.snapshot import find_root
+
+        root = find_root(self._directory)
+        targets = [Path(self._values[name]) for name in self._path_fields]
+        if not targets or (not outside and all(target.is_relative_to(root) for target in targets)):
+            return root, None
+        target = Path(os.path.commonpath(targets))
+        root = find_root(target if target.is_dir() else target.parent)
+        if outside:
+            root = target if target.is_dir() else target.parent
+        return root, target if target.is_file() and (outside or not (root / ".git").exists()) else None
+
+    def _resolve_revisions(self) -> dict[str, str]:
+        from sagaflow.workspace.snapshot import resolve_revision
+
+        commits: dict[str, str] = {}
+        for name in with_format(self._fields, "git-revision"):
+            try:
+                commits |= {name: resolve_revision(self._root, self._values[name])} if self._values[name] else {}
+            except UsageError as error:
+                raise BadArguments({name: str(error)}) from None
+        return commits
+
+    def _snapshot(self, run_id: str) -> Snapshot:
+        from sagaflow.workspace.snapshot import take_snapshot
+
+        def take() -> Snapshot:
+            targets = [Path(self._values[name]) for name in self._path_fields]
+            include = [target for target in targets if target != self._root]
+            commits = list(self._commits.values())
+            return take_snapshot(
+                self._store.paths, run_id, self._root, include=include, only=self._only, commits=commits
+            )
+
+        try:
+            return take()
+        except WorkspaceError as error:
+            # The folder around the path is HOME, or too large, so take the path alone.
+            if self._commits or (smaller := self._choose_project(outside=True)) == (self._root, self._only):
+                raise UsageError(str(error)) from None
+        self._root, self._only = smaller
+        return take()
+
+    def _skill_arguments(self, run_id: str, progress: Callable[[str], None]) -> Json:
+        found, has_web = self._found, self._transport == "api"
+        if not found.markdown:
+            if found.skill.web and not has_web:
+                progress(f"The claude transport has no web tools, so {found.name} will work without the web.")
+            relative = {name: os.path.relpath(self._values[name], self._root) for name in self._path_fields}
+            return self._values | self._commits | relative
+        from sagaflow.catalog.markdown_skills import instruct
+
+        tools = [
+            tool for tool in found.markdown.tools if tool not in WEB_TOOLS or (has_web and self._options.allow_network)
+        ]
+        if found.markdown.names_its_tools and tools != found.markdown.tools:
+            why = "it was launched without --allow-network" if has_web else "the claude transport has none"
+            progress(f"{found.name} will have no web tools, since {why}.")
+        copy = frozen.freeze(self._store.paths, Path(found.source))
+        return instruct(found.markdown, self._values, tools, copy, run_id).model_dump()
+
+    def _new_id(self) -> str:
+        """Claimed by making the run's folder, so that two launches in one second cannot get the same."""
+        self._store.paths.run_folder("").mkdir(mode=0o700, parents=True, exist_ok=True)
+        while True:
+            run_id = f"{self._found.name}-{time.strftime('%Y%m%d-%H%M%S')}-"
+            run_id += "".join(secrets.choice(_ID_LETTERS) for _ in range(4))
+            try:
+                self._store.paths.run_folder(run_id).mkdir(mode=0o700)
+            except FileExistsError:
+                continue
+            return run_id

@@ -1,0 +1,122 @@
+"""The facade's connection to Temporal, on an event loop of its own so that callers can be plain threads."""
+
+import asyncio
+import threading
+from collections.abc import Awaitable, Callable
+from dataclasses import replace
+from datetime import timedelta
+from typing import TypeVar
+
+from temporalio.client import Client, WorkflowQueryFailedError, WorkflowQueryRejectedError, WorkflowUpdateFailedError
+from temporalio.common import QueryRejectCondition
+from temporalio.service import RPCError, RPCStatusCode
+
+from sagaflow.activities.conversations import Conversations
+from sagaflow.cluster.connection import connect, open_blobs, sealed_converter
+from sagaflow.cluster.pulses import latest_pulse, pending_activities
+from sagaflow.cluster.sealing import load_seal
+from sagaflow.daemon.status import daemon_status
+from sagaflow.domain.controls import CONTROL, LIVE, Control
+from sagaflow.domain.conversation import Json
+from sagaflow.domain.errors import ControlRefused, DaemonError
+from sagaflow.domain.records import Live
+from sagaflow.domain.settings import load_settings
+from sagaflow.store import Store
+from sagaflow.store.blobs import Blobs
+
+T = TypeVar("T")
+
+_CONTROL_SECONDS = 60
+_QUERY_TIMEOUT = timedelta(seconds=2)
+
+
+class Link:
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._loop = asyncio.new_event_loop()
+        self._connections: dict[object, Client] = {}
+        threading.Thread(target=self._loop.run_forever, daemon=True, name="sagaflow-link").start()
+
+    def call(self, work: Callable[[Client], Awaitable[T]], *, sealed: bool = True) -> T:
+        async def connected() -> T:
+            try:
+                async with asyncio.timeout(_CONTROL_SECONDS):
+                    return await work(await self._client(sealed))
+            except (RPCError, TimeoutError) as error:
+                cause = str(error) or f"no answer in {_CONTROL_SECONDS} s"
+                raise DaemonError(f"Temporal: {cause}. `sagaflow doctor` checks each part.") from error
+
+        return self.run(connected())
+
+    def run(self, work: Awaitable[T]) -> T:
+        async def awaited() -> T:
+            return await work
+
+        return asyncio.run_coroutine_threadsafe(awaited(), self._loop).result()
+
+    def close(self) -> None:
+        self._loop.call_soon_threadsafe(self._loop.stop)
+
+    def control(self, control: Control, gone: str) -> None:
+        """Send a validated update. `gone` is what to say if its workflow has ended."""
+
+        async def send(client: Client) -> None:
+            try:
+                await client.get_workflow_handle(control.workflow).execute_update(CONTROL, control)
+            except WorkflowUpdateFailedError as error:
+                refused = getattr(error.cause, "type", "") == "ControlRefused"
+                raise ControlRefused(getattr(error.cause, "message", gone) if refused else gone) from None
+            except RPCError as error:
+                if error.status == RPCStatusCode.NOT_FOUND:
+                    raise ControlRefused(gone) from None
+                raise
+
+        self.call(send)
+
+    def terminate(self, workflow: str) -> None:
+        async def send(client: Client) -> None:
+            try:
+                await client.get_workflow_handle(workflow).terminate(reason="cancel --force")
+            except RPCError as error:
+                if error.status != RPCStatusCode.NOT_FOUND:
+                    raise
+
+        # It must work when the key is lost, too.
+        self.call(send, sealed=False)
+
+    def live(self, workflow: str, cursor: int) -> Live | None:
+        """None where the agent's workflow has closed, or no worker answers."""
+
+        async def look(client: Client) -> Live | None:
+            handle = client.get_workflow_handle(workflow)
+            open_only = QueryRejectCondition.NOT_OPEN
+            try:
+                live, pending = await asyncio.gather(
+                    handle.query(
+                        LIVE, cursor, result_type=Live, reject_condition=open_only, rpc_timeout=_QUERY_TIMEOUT
+                    ),
+                    pending_activities(client, workflow),
+                )
+            except (WorkflowQueryRejectedError, WorkflowQueryFailedError, RPCError):
+                return None
+            seen: Live = replace(live, pulse=await latest_pulse(client, pending))
+            return seen
+
+        return self.call(look)
+
+    def conversation(self, run_id: str, head: str) -> Json:
+        setup, messages = self.run(Conversations(self.blobs(), load_seal(self._store)).load(run_id, head))
+        return setup.model_dump(exclude_none=True) | {"messages": messages}
+
+    def blobs(self) -> Blobs:
+        return open_blobs(self._store.paths, load_settings(self._store.paths), load_seal(self._store))
+
+    async def _client(self, sealed: bool) -> Client:
+        status = daemon_status(self._store.paths)
+        place = status.address, status.server_pid, sealed
+        if place not in self._connections:
+            options = {"data_converter": sealed_converter(load_seal(self._store), self.blobs())} if sealed else {}
+            self._connections = {
+                place: await connect(load_settings(self._store.paths).temporal, status.address, **options)
+            }
+        return self._connections[place]

@@ -1,0 +1,1 @@
+"""The supervisor, the embedded Temporal server and the worker."""

@@ -1,0 +1,60 @@
+"""Who is alive. Each process of the daemon holds a file lock for as long as it lives, and says who it is in that file.
+
+The kernel frees the lock when the process dies, so a stale file, or a pid that has been reused, is never believed.
+"""
+
+import fcntl
+import json
+import os
+import time
+from contextlib import suppress
+from typing import Any, Literal
+
+from sagaflow.domain.paths import Paths
+
+# Facts are written over in place, which works on a full disk too.
+_FACTS_BYTES = 4096
+
+
+class Lease:
+    def __init__(self, paths: Paths, name: Literal["supervisor", "server", "worker"]) -> None:
+        self._file = paths.data / "daemon" / f"{name}.lock"
+        self.descriptor = -1
+
+    def acquire(self) -> bool:
+        self._file.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        descriptor = os.open(self._file, os.O_RDWR | os.O_CREAT, 0o600)
+        while not _try_lock(descriptor, fcntl.LOCK_EX):
+            if not _try_lock(descriptor, fcntl.LOCK_SH):
+                os.close(descriptor)
+                return False
+            # Nobody holds it; somebody is only looking.
+            fcntl.flock(descriptor, fcntl.LOCK_UN)
+            time.sleep(0.001)
+        self.descriptor = descriptor
+        self.declare()
+        return True
+
+    def declare(self, **facts: object) -> None:
+        os.pwrite(self.descriptor, json.dumps(facts).encode().ljust(_FACTS_BYTES), 0)
+
+    def let_go(self) -> None:
+        """Close this process's handle. A child that inherited one holds the lease from now on."""
+        os.close(self.descriptor)
+
+    def holder(self) -> dict[str, Any] | None:
+        """What the holder has declared so far; None if there is no holder."""
+        with suppress(FileNotFoundError), self._file.open("rb") as file:
+            if not _try_lock(file.fileno(), fcntl.LOCK_SH):
+                with suppress(ValueError):
+                    return dict(json.loads(file.read()))
+                return {}
+        return None
+
+
+def _try_lock(descriptor: int, kind: int) -> bool:
+    try:
+        fcntl.flock(descriptor, kind | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return False
+    return True
