@@ -15,7 +15,7 @@ import signal
 calls = 0
 def die_at(event, arguments):
     global calls
-    if event in ("os.rename", "os.remove", "os.symlink", "os.rmdir") and "scratch" not in str(arguments):
+    if event in ("os.rename", "os.remove", "os.symlink", "os.rmdir") and "/scratch/tmp" not in str(arguments):
         calls += 1
         if calls == {step}:
             os.kill(os.getpid(), signal.SIGKILL)
