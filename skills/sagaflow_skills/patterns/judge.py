@@ -1,0 +1,39 @@
+"""A blind judge for each claim. It sees neither the author's own rating nor any other claim or ruling."""
+
+from collections.abc import Mapping
+from typing import Literal, TypeVar, Unpack
+
+from pydantic import BaseModel, Field
+
+from sagaflow import AgentOptions, Run
+
+from .panel import Panel, panel
+from .prompting import PROMPTS, Scenario, material, role
+
+M = TypeVar("M", bound=BaseModel)
+
+Severity = Literal["critical", "major", "minor"]
+SEVERITIES: tuple[Severity, ...] = ("critical", "major", "minor")
+SELF_RATINGS = {"severity", "confidence", "likelihood"}
+
+
+class Ruling(BaseModel):
+    reasoning: Scenario = Field(description="What you tried in order to refute the claim, and what came of it")
+    verdict: Literal["confirmed", "refuted", "uncertain"]
+    severity: Severity = Field(description="How bad it is, if it is true")
+
+
+async def judge(
+    run: Run, claims: Mapping[str, BaseModel], *, standard: str, output: type[M], **options: Unpack[AgentOptions]
+) -> Panel[M]:
+    """Give each claim to a judge of that name, without its `SELF_RATINGS` fields.
+
+    `standard` says what is judged, and by what measure. A claim with no answer is unjudged: report it as such.
+    """
+    prompts = {
+        name: material("claim", claim.model_dump_json(indent=1, exclude=SELF_RATINGS)) + "\n\nRule on this claim."
+        for name, claim in claims.items()
+    }
+    options["system"] = role(PROMPTS("judge"), standard)
+    options.setdefault("tier", "deep")
+    return await panel(run, prompts, output=output, **options)
