@@ -5,14 +5,13 @@ from typing import Literal, TypeVar, Unpack
 
 from pydantic import BaseModel, Field
 
-from sagaflow import AgentOptions, Run
+from sagaflow import AgentOptions, Run, Severity
 
 from .panel import Panel, panel
 from .prompting import PROMPTS, Scenario, material, role
 
 M = TypeVar("M", bound=BaseModel)
 
-Severity = Literal["critical", "major", "minor"]
 SEVERITIES: tuple[Severity, ...] = ("critical", "major", "minor")
 SELF_RATINGS = {"severity", "confidence", "likelihood"}
 

@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterable, Sequence
 from urllib.parse import quote
 
-from sagaflow.domain.text import plain
+from sagaflow import plain
 
 _CODE_SPAN = re.compile(r"((?<!`)`[^`]+`(?!`))")
 _MARKUP = re.compile(r"[\\`*\[\]<~]|&(?=#?\w+;)|(?<![^\W_])_|_(?![^\W_])")

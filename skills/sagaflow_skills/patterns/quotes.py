@@ -13,7 +13,7 @@ from pydantic import BaseModel, Field
 from sagaflow import Run, Source
 
 MAX_FILE_BYTES = 2_000_000
-# What is read stays in the run's history, which is bounded.
+# Each read is one of the run's limited actions, and its text stays in memory.
 _MAX_READS, _MAX_READ_BYTES = 400, 8_000_000
 _BINARY = re.compile(
     r"\.(png|jpe?g|gif|webp|ico|pdf|zip|gz|xz|whl|jar|so|dylib|dll|exe|[ao]|pyc|class|wasm|woff2?|[ot]tf|mp[34]|db)$",
