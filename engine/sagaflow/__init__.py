@@ -36,9 +36,13 @@ if TYPE_CHECKING:
     from sagaflow.domain.project import FileChange as FileChange
     from sagaflow.domain.records import Finding as Finding
     from sagaflow.domain.records import RunRecord as RunRecord
+    from sagaflow.domain.records import Severity as Severity
     from sagaflow.domain.records import Status as Status
     from sagaflow.domain.spec import Retry as Retry
     from sagaflow.domain.spec import Source as Source
+    from sagaflow.domain.text import head_and_tail as head_and_tail
+    from sagaflow.domain.text import one_line as one_line
+    from sagaflow.domain.text import plain as plain
 
 __version__ = "0.1.0"
 
@@ -55,7 +59,8 @@ _HOMES = {
         "domain.errors": "AgentFailed ControlRefused LockCycle PermanentError SagaFlowError StepFailed UsageError "
         "VersionConflict WorkspaceError",
         "domain.project": "EDIT_TOOLS READ_TOOLS CommandResult FileChange",
-        "domain.records": "Finding RunRecord Status",
+        "domain.records": "Finding RunRecord Severity Status",
+        "domain.text": "head_and_tail one_line plain",
         "domain.spec": "Retry Source",
     }.items()
     for name in names.split()

@@ -5,7 +5,7 @@ import logging
 from typing import Any
 
 from temporalio import activity
-from temporalio.exceptions import ApplicationError
+from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
 from temporalio.worker import ActivityInboundInterceptor, ExecuteActivityInput, Interceptor
 
 from sagaflow.domain.errors import SagaFlowError, StoreError
@@ -33,16 +33,23 @@ class _Guarded(ActivityInboundInterceptor):
         except asyncio.CancelledError:
             if activity.is_cancelled():
                 raise
-            raise ApplicationError("A later attempt took this one's place.") from None
+            raise _expected(
+                "It was stopped, for a later attempt or because its run ended.", "Stopped", retry=True
+            ) from None
         except (OSError, StoreError) as error:
             # A full disk or an unreachable store passes, and must not cost the run its work.
             logging.warning("%s of %s will be retried: %s", info.activity_type, info.workflow_id, error)
-            raise ApplicationError(str(error), type=type(error).__name__) from None
+            raise _expected(str(error), type(error).__name__, retry=True) from None
         except SagaFlowError as error:
-            raise ApplicationError(str(error), type=type(error).__name__, non_retryable=True) from None
+            raise _expected(str(error), type(error).__name__, retry=False) from None
         except Exception as error:
             logging.exception("%s of %s failed", info.activity_type, info.workflow_id)
             message = f"Internal error in {info.activity_type} (see the worker's log): {error!r}"
             raise ApplicationError(message, non_retryable=True) from None
         finally:
             self._running.discard((info.workflow_id, info.activity_id))
+
+
+def _expected(message: str, kind: str, *, retry: bool) -> ApplicationError:
+    """Temporal logs no traceback for these."""
+    return ApplicationError(message, type=kind, non_retryable=not retry, category=ApplicationErrorCategory.BENIGN)

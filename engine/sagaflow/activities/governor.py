@@ -17,8 +17,7 @@ class Governor:
         self._queues: dict[str, deque[asyncio.Future[None]]] = {}
         self._quiet_until: dict[str, float] = {}
         self._warm_ups: dict[str, tuple[float, asyncio.Event]] = {}
-        self.spent: Counter[str] = Counter()
-        """Millionths of a dollar by run. The store hears of a call's cost only after the next one may have left."""
+        self._spent: dict[str, float] = {}
 
     @asynccontextmanager
     async def slot(self, run_id: str) -> AsyncIterator[None]:
@@ -34,6 +33,11 @@ class Governor:
                 self._free += 1
                 self._in_flight -= Counter([run_id])
             self._hand_out()
+
+    def spent(self, run_id: str, at_least: float, more: float = 0) -> float:
+        """The store hears of a call's cost only after the next call may have left, so it is counted here too."""
+        self._spent[run_id] = max(self._spent.get(run_id, 0), at_least) + more
+        return self._spent[run_id]
 
     def slow_down(self, endpoint: str, seconds: float) -> None:
         """A rate limit is the account's, so it holds back every call to the endpoint."""

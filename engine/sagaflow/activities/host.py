@@ -2,7 +2,6 @@
 
 import asyncio
 import json
-from collections.abc import Callable
 from contextlib import suppress
 from functools import lru_cache
 from typing import TYPE_CHECKING
@@ -10,8 +9,8 @@ from typing import TYPE_CHECKING
 from sagaflow.activities.attempts import Attempts
 from sagaflow.activities.conversations import Conversations
 from sagaflow.cluster.sealing import Seal
+from sagaflow.delivery.notifications import announce
 from sagaflow.domain.errors import WorkspaceError
-from sagaflow.domain.records import InboxEntry
 from sagaflow.domain.settings import Settings
 from sagaflow.domain.spec import RunSpec
 from sagaflow.store import Store
@@ -22,9 +21,7 @@ if TYPE_CHECKING:
 
 
 class Host:
-    def __init__(
-        self, store: Store, settings: Settings, seal: Seal, blobs: Blobs, announce: Callable[[list[InboxEntry]], None]
-    ) -> None:
+    def __init__(self, store: Store, settings: Settings, seal: Seal, blobs: Blobs) -> None:
         self.store = store
         self.paths = store.paths
         self.settings = settings
@@ -32,7 +29,6 @@ class Host:
         self.conversations = Conversations(blobs, seal)
         self.attempts = Attempts(store)
         self.spec = lru_cache(256)(self._spec)
-        self._announce = announce
         self._changed = asyncio.Event()
 
     def workspaces(self, run_id: str) -> "Workspaces":
@@ -48,7 +44,8 @@ class Host:
         self._changed.set()
         self._changed = asyncio.Event()
         with suppress(OSError):  # it stays undelivered, and the next call tries again
-            self._announce(self.store.inbox.deliver())
+            self.store.inbox.deliver()
+        announce(self.store)
 
     async def next_change(self) -> None:
         await self._changed.wait()

@@ -23,13 +23,16 @@ class Addition(Message):
     """Given once, to start the conversation."""
     built_in_tools: list[str] = []
     blocks: list[Json] = []
+    exhausted_budget_usd: float = 0
+    """A budget that the worker has seen spent, which the store may not know yet."""
 
 
 class Clearance(Message):
     head: str
     blocked: str = ""
     """Why no call may be made now."""
-    allowance_usd: float = 0
+    spent_usd: float = 0
+    budget_usd: float = 0
     endpoint: str = ""
     access: str = ""
     """Changes whenever a person may have mended the credentials."""

@@ -106,7 +106,6 @@ class ModelCalls:
         self, call: ModelCall, conversation_id: str, setup: Setup, messages: list[Json], progress: Progress
     ) -> ModelReply:
         governor, run_id, endpoint = self._governor, call.run.id, call.clearance.endpoint
-        spent_before = governor.spent[run_id]
         transport = await self.prepare(call.run.transport)
         if call.urgent:
             governor.lift_slow_down(endpoint)
@@ -122,14 +121,14 @@ class ModelCalls:
                 async with governor.slot(run_id):
                     if governor.is_slowed(endpoint):
                         continue
-                    if (governor.spent[run_id] - spent_before) / 1e6 >= call.clearance.allowance_usd:
+                    if governor.spent(run_id, call.clearance.spent_usd) >= call.clearance.budget_usd:
                         raise _OverBudget
                     progress.add("")
                     credentials = recall(self._host.paths, endpoint)
                     silence = call.run.agents.retry_silence_seconds
                     request = ModelRequest(conversation_id, setup, messages, credentials, silence)
                     reply = await transport.complete(request, on_output)
-                    governor.spent[run_id] += round(reply.usage.cost_usd * 1e6)
+                    governor.spent(run_id, 0, reply.usage.cost_usd)
                     return reply
         finally:
             begun()

@@ -64,7 +64,7 @@ class Records:
             head = await conversations.append(run_id, head, "user", addition.blocks)
         with store.database.transaction():
             await self.record(update.model_copy(update={"agent": replace(update.agent, conversation=head)}))
-            allowance = store.holds.check_budget(run_id)
+            budget, spent = store.holds.check_budget(run_id, addition.exhausted_budget_usd)
             if outage := update.agent.attempt == _ATTEMPTS_BEFORE_TELLING:
                 store.inbox.add(run_id, "outage", Status.RUNNING, f"Still retrying the model: {update.agent.error}")
         blocked = self._reason(run_id, *STOPS_MODEL_CALLS)
@@ -72,7 +72,9 @@ class Records:
             self._host.changed()
         endpoint, _ = store.holds.access(run_id)
         access = access_stamp(store, run_id)
-        return Clearance(head=head, blocked=blocked, allowance_usd=allowance, endpoint=endpoint, access=access)
+        return Clearance(
+            head=head, blocked=blocked, spent_usd=spent, budget_usd=budget, endpoint=endpoint, access=access
+        )
 
     @activity.defn
     async def lose_agent(self, run_id: str, agent_id: str, cause: str) -> None:

@@ -5,7 +5,7 @@ import re
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Annotated, Any, Generic, TypeVar, get_args, get_type_hints
+from typing import TYPE_CHECKING, Annotated, Any, Generic, Literal, TypeVar, get_args, get_type_hints
 
 from pydantic import BaseModel, ConfigDict, Field, create_model
 
@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from sagaflow.authoring.run import Run
 
 A = TypeVar("A", bound=BaseModel)
+Project = bool | Literal["if-named"]
 
 SKILL_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,63}")
 
@@ -45,7 +46,12 @@ class Result:
 
 class Skill(Generic[A]):
     def __init__(
-        self, function: Callable[..., Awaitable[str | Result]], name: str, recovery: Recovery, project: bool, web: bool
+        self,
+        function: Callable[..., Awaitable[str | Result]],
+        name: str,
+        recovery: Recovery,
+        project: Project,
+        web: bool,
     ) -> None:
         if not SKILL_NAME.fullmatch(name):
             raise SkillError(f"{name!r} cannot name a skill. Use up to 64 letters, digits, dots and dashes.")
@@ -91,12 +97,12 @@ class Skill(Generic[A]):
 
 
 def skill(
-    name: str, *, recovery: Recovery, project: bool = False, web: bool = False
+    name: str, *, recovery: Recovery, project: Project = False, web: bool = False
 ) -> Callable[[Callable[..., Awaitable[str | Result]]], Skill[Any]]:
     """Declare a skill: `async def f(run, arguments)`, with one pydantic model or with plain typed parameters.
 
     On failure, `backward` recovery compensates the steps in reverse; `forward` recovery drives them to the end.
-    With `project`, the launch takes a snapshot of the project for the run's workspaces. `web` says that its agents
-    search the web, which not every transport can give.
+    With `project`, the launch takes a snapshot of the project for the run's workspaces; with "if-named", only
+    where a ProjectPath argument is given. `web` says that its agents search the web, which not every transport can do.
     """
     return lambda function: Skill(function, name, recovery, project, web)

@@ -141,7 +141,7 @@ class _Decorator:
     def __call__(
         self, *, retry: Retry | None = None, timeout: float = 600, read_only: bool = False, approval: bool = False
     ) -> "_Decorator": ...
-    def __call__(self, function: Any = None, /, **options: Any) -> Any:
+    def __call__(self, function: Any = None, **options: Any) -> Any:
         """Make a function, sync or async, a step. It runs at least once, in a process of its own.
 
         `timeout` is in seconds, for each attempt. A `read_only` step has no effect, so it needs no compensation.

@@ -28,7 +28,6 @@ BUNDLED = "sagaflow_skills"
 
 _MANIFEST = ".frozen.json"
 _SKIPPED = ("__pycache__", "node_modules", "venv")
-_FROZEN_PATH = re.compile(rf"[^\s\"']*/({PREFIX}[0-9a-f]+)(?=/)")
 _homes: list[Path] = []
 
 
@@ -71,7 +70,15 @@ def enable_imports(paths: Paths) -> None:
 
 def with_original_paths(text: str) -> str:
     """Point the paths in a traceback at the files that the author edits."""
-    return _FROZEN_PATH.sub(lambda match: _manifest(copy)["origin"] if (copy := _find(match[1])) else match[0], text)
+    for folder in _homes:
+        for copy in set(re.findall(rf"{re.escape(str(folder))}/{PREFIX}[0-9a-f]+(?=/)", text)):
+            text = text.replace(copy, _manifest(Path(copy))["origin"])
+    return text
+
+
+def bundled_copy_of(copy: Path) -> str:
+    """The name of the copy of the bundled skills that this copy imports, if any."""
+    return _manifest(copy)["bundled"]
 
 
 def _read(folder: Path) -> Iterator[tuple[str, tuple[bytes, int]]]:

@@ -5,6 +5,11 @@ import sys
 
 
 def main() -> None:
+    if sys.argv[1:] == ["hook", "session-start"]:
+        from sagaflow.delivery.briefing import session_start
+
+        session_start()
+        return
     from sagaflow.cli.app import app
     from sagaflow.domain.errors import SagaFlowError
     from sagaflow.domain.text import plain

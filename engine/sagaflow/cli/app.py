@@ -12,7 +12,9 @@ _MODULES = {
     "inbox": "inbox dismiss",
     "controls": "cancel pause resume steer agent approve reject resolve apply undo",
     "skills": "skills",
+    "schedule": "schedule",
     "worker": "worker doctor",
+    "system": "hook service gc completion",
 }
 _HOMES = {name: module for module, names in _MODULES.items() for name in names.split()}
 _ALIASES = {"abort": "cancel", "redo": "apply"}

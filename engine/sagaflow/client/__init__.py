@@ -4,6 +4,7 @@ import os
 import time
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
@@ -14,7 +15,9 @@ from sagaflow.domain.records import Event, Live, RunRecord
 
 if TYPE_CHECKING:
     from sagaflow.catalog.discovery import SkillInfo
+    from sagaflow.client.garbage import Collected
     from sagaflow.client.launching import Launch
+    from sagaflow.client.schedules import Schedules
     from sagaflow.domain.health import Check
     from sagaflow.domain.project import FileChange
     from sagaflow.domain.spec import RunSpec
@@ -62,11 +65,29 @@ class Client(Controls):
         transport: str | None = None,
     ) -> RunRecord:
         """Start a run, and the daemon if need be. Bad arguments raise BadArguments before anything starts."""
+        from sagaflow.daemon import control
+        from sagaflow.delivery import hook
+        from sagaflow.delivery.notifications import remember_desktop
+
         options = {"apply": apply, "budget_usd": budget_usd, "allow_network": allow_network}
         launch = self._prepare(skill, text, arguments, directory, **options, model=model, transport=transport)
-        run_id = launch.start(self._progress)
+        settings = self.daemon.settings()
+        # The daemon starts while the project is copied.
+        control.begin_start(self._store, settings, self._progress)
+        spec = launch.freeze(self._progress)
+        control.finish_start(self._store, settings, self._progress)
+        remember_desktop(self._store)
+        run_id = launch.queue(spec)
         self.daemon.share_credentials()
+        if settings.install_hook:
+            hook.install_at_first_launch(self._store, self._progress)
         return self.run(run_id)
+
+    @cached_property
+    def schedules(self) -> "Schedules":
+        from sagaflow.client.schedules import Schedules
+
+        return Schedules(self._store, self.daemon, lambda: self._link, self._prepare)
 
     def watch(self, run: str, *, through_waits: bool = False, timeout: float | None = None) -> Iterator[Event]:
         """Yield the run's activity, from its start, until it ends or needs a person. Raises TimeoutError."""
@@ -159,6 +180,25 @@ class Client(Controls):
 
         return examine(self._store, self.daemon, lambda: self._link)
 
+    def install_hook(self) -> Path:
+        """Returns Claude Code's settings file."""
+        from sagaflow.delivery import hook
+
+        hook.install(self._store)
+        return hook.settings_file()
+
+    def uninstall_hook(self) -> Path:
+        from sagaflow.delivery import hook
+
+        hook.uninstall(self._store)
+        return hook.settings_file()
+
+    def collect_garbage(self, days: float = 7, *, force: bool = False) -> "Collected":
+        """Free the conversations and project copies of old runs; without `force`, only of read and applied ones."""
+        from sagaflow.client.garbage import collect
+
+        return collect(self._store, self._link, days, force)
+
     def _prepare(
         self,
         skill: str | os.PathLike[str],
@@ -168,10 +208,14 @@ class Client(Controls):
         **options: Any,
     ) -> "Launch":
         from sagaflow.client.launching import Launch, Options
+        from sagaflow.domain.credentials import Credentials
+        from sagaflow.domain.project import Launcher
 
         name = skill if isinstance(skill, str) else str(_resolved(directory) / skill)
-        settings = self.daemon.settings()
-        return Launch(self._store, settings, _resolved(directory), name, text, arguments or {}, Options(**options))
+        launcher, credentials = Launcher.at(str(_resolved(directory))), Credentials.from_environment()
+        return Launch(
+            self._store, self.daemon.settings(), launcher, credentials, name, text, arguments or {}, Options(**options)
+        )
 
     def _spec(self, run_id: str) -> "RunSpec":
         from sagaflow.domain.spec import RunSpec
@@ -181,6 +225,9 @@ class Client(Controls):
     def _change_project(self, run_id: str, *, undo: bool) -> list["FileChange"]:
         from sagaflow.workspace.apply import apply_run, undo_run
 
+        if self._store.runs.is_collected(run_id):
+            patch = self.paths.run_folder(run_id) / PATCH
+            raise ControlRefused(f"`gc` has freed its copy of the project. Use: git apply {'-R ' * undo}{patch}")
         snapshot = self._spec(run_id).snapshot
         assert snapshot
         changes = (undo_run if undo else apply_run)(self.paths, run_id, snapshot, f"user{time.time_ns()}")

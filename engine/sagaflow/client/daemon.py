@@ -1,6 +1,7 @@
 """The facade's handle on the daemon."""
 
 from collections.abc import Callable
+from pathlib import Path
 from typing import TYPE_CHECKING, NoReturn
 
 from sagaflow.daemon.status import daemon_status
@@ -48,6 +49,18 @@ class Daemon:
 
         self.share_credentials()
         control.become_worker(self._store, self.settings(), self._progress)
+
+    def install_service(self) -> Path:
+        """Have the daemon started at each login. Returns the file that does it."""
+        from sagaflow.daemon import service
+
+        self.share_credentials()
+        return service.install(self._store.paths)
+
+    def uninstall_service(self) -> bool:
+        from sagaflow.daemon import service
+
+        return service.uninstall()
 
     def revive(self) -> None:
         """Start the daemon if all of it has died, but not if it was stopped on purpose."""

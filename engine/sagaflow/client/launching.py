@@ -16,7 +16,7 @@ from sagaflow.catalog import frozen
 from sagaflow.catalog.arguments import check_arguments, with_format
 from sagaflow.catalog.discovery import Catalog, Found
 from sagaflow.cluster.queues import model_queue
-from sagaflow.daemon import control, doorbell
+from sagaflow.daemon import doorbell
 from sagaflow.domain.conversation import Json
 from sagaflow.domain.credentials import Credentials, remember
 from sagaflow.domain.errors import BadArguments, UsageError, WorkspaceError
@@ -46,12 +46,14 @@ class Launch:
         self,
         store: Store,
         settings: Settings,
-        directory: Path,
+        launcher: Launcher,
+        credentials: Credentials,
         skill: str,
         text: str | None,
         arguments: Mapping[str, object],
         options: Options,
     ) -> None:
+        directory = Path(launcher.directory)
         if not directory.is_dir():
             raise UsageError(f"There is no folder {directory}.")
         if options.budget_usd is not None and not 0 < options.budget_usd < float("inf"):
@@ -61,63 +63,69 @@ class Launch:
         self._store = store
         self._settings = settings
         self._directory = directory
+        self.launcher = launcher
         self._options = options
         self._found: Found = Catalog(store.paths, directory).find(skill)
         self._values = check_arguments(self._found.arguments, text, arguments, directory)
         self._fields = self._found.arguments.model_json_schema()["properties"]
-        self._credentials = Credentials.from_environment()
-        self._transport = self._choose_transport()
+        self._credentials = credentials
+        self.transport = self._choose_transport()
         self._path_fields = [name for name in with_format(self._fields, "project-path") if self._values[name]]
-        self._root, self._only = self._choose_project(outside=False) if self._found.skill.project else (directory, None)
+        wanted = self._found.skill.project
+        self._has_project = bool(self._path_fields if wanted == "if-named" else wanted)
+        self._root, self._only = self._choose_project(outside=False) if self._has_project else (directory, None)
         self._commits = self._resolve_revisions()
-        by_folder = self._found.source.startswith("/") and "/" in skill
+        self.skill = self._found.name
         self.request: dict[str, Any] = {
-            "skill": self._found.source if by_folder else self._found.name,
+            "skill": self._found.source if os.path.isabs(self._found.source) else self.skill,
             "arguments": self._values,
             "directory": str(directory),
             **vars(options),
         }
 
-    def start(
-        self, progress: Callable[[str], None], run_id: str | None = None, launcher: Launcher | None = None
-    ) -> str:
-        store, settings, options = self._store, self._settings, self._options
-        run_id = run_id or self._new_id()
-        control.begin_start(store, settings, progress)
-        snapshot = self._snapshot(run_id) if self._found.skill.project else None
-        arguments = self._skill_arguments(run_id, progress)
-        control.finish_start(store, settings, progress)
-        model = (options.model or "").strip()
-        context = RunContext(
-            id=run_id,
-            transport=self._transport,
-            models=Models(fast=model, standard=model, deep=model) if model else settings.models,
-            agents=settings.agents,
-            model_queue=model_queue(store, settings) if self._transport == "api" else "",
-        )
-        spec = RunSpec(
-            context=context,
-            skill=self._found.name,
-            target=self._found.skill.target,
-            arguments=arguments,
-            launcher=launcher or Launcher.at(str(self._directory)),
-            snapshot=snapshot,
-            apply=options.apply,
-            allow_network=options.allow_network,
-        )
+    @property
+    def title(self) -> str:
         main = next(iter(self._fields), "")
+        return one_line(str(self._relative_paths().get(main) or self._values.get(main) or ""), 200)
+
+    def remember_credentials(self) -> str:
+        return remember(self._store.paths, self._credentials, self.transport)
+
+    def freeze(self, progress: Callable[[str], None], run_id: str | None = None) -> RunSpec:
+        settings, model = self._settings, (self._options.model or "").strip()
+        run_id = run_id or self._new_id()
+        snapshot = self._snapshot(run_id) if self._has_project else None
+        models = Models(fast=model, standard=model, deep=model) if model else settings.models
+        return RunSpec(
+            context=RunContext(id=run_id, transport=self.transport, models=models, agents=settings.agents),
+            skill=self.skill,
+            target=self._found.skill.target,
+            arguments=self._skill_arguments(run_id, progress),
+            launcher=self.launcher,
+            snapshot=snapshot,
+            apply=self._options.apply,
+            allow_network=self._options.allow_network,
+        )
+
+    def queue(self, spec: RunSpec) -> str:
+        """Call it once the worker is up, since the shared queue's name comes from the key that it loaded."""
+        store = self._store
+        spec.context.model_queue = model_queue(store, self._settings) if self.transport == "api" else ""
         store.runs.add(
-            run_id,
-            skill=self._found.name,
-            title=one_line(str((arguments if main in arguments else self._values).get(main) or ""), 200),
+            spec.context.id,
+            skill=self.skill,
+            title=self.title,
             project=str(self._root),
-            budget_usd=options.budget_usd or settings.budget_usd,
-            endpoint=remember(store.paths, self._credentials, self._transport),
+            budget_usd=self._options.budget_usd or self._settings.budget_usd,
+            endpoint=self.remember_credentials(),
             spec=spec.model_dump_json(),
             request=json.dumps(self.request),
         )
         doorbell.ring(store.paths)
-        return run_id
+        return spec.context.id
+
+    def _relative_paths(self) -> dict[str, str]:
+        return {name: os.path.relpath(self._values[name], self._root) for name in self._path_fields}
 
     def _choose_transport(self) -> TransportName:
         wanted, credentials = self._options.transport or self._settings.transport, self._credentials
@@ -172,12 +180,11 @@ class Launch:
         return take()
 
     def _skill_arguments(self, run_id: str, progress: Callable[[str], None]) -> Json:
-        found, has_web = self._found, self._transport == "api"
+        found, has_web = self._found, self.transport == "api"
         if not found.markdown:
             if found.skill.web and not has_web:
                 progress(f"The claude transport has no web tools, so {found.name} will work without the web.")
-            relative = {name: os.path.relpath(self._values[name], self._root) for name in self._path_fields}
-            return self._values | self._commits | relative
+            return self._values | self._commits | self._relative_paths()
         from sagaflow.catalog.markdown_skills import instruct
 
         tools = [

@@ -19,23 +19,22 @@ class ObjectBlobs:
         with self._explained():
             self._store = from_url(section.url, **section.options)  # type: ignore[call-overload]
 
-    async def put(self, group: str, name: str, content: bytes) -> None:
+    async def put(self, run_id: str, name: str, content: bytes) -> None:
         with self._explained():
-            await obstore.put_async(self._store, f"{self._seal.id}/{group}/{name}", self._seal.close(content))
+            await obstore.put_async(self._store, f"{self._seal.id}/{run_id}/{name}", self._seal.close(content))
 
-    async def get(self, group: str, name: str) -> bytes | None:
+    async def get(self, run_id: str, name: str) -> bytes | None:
         with self._explained():
             try:
-                found = await obstore.get_async(self._store, f"{self._seal.id}/{group}/{name}")
+                found = await obstore.get_async(self._store, f"{self._seal.id}/{run_id}/{name}")
             except FileNotFoundError:
                 return None
             return self._seal.open(bytes(await found.bytes_async()))
 
-    async def drop(self, group: str, before: float = float("inf")) -> None:
+    async def drop(self, run_id: str) -> None:
         with self._explained():
-            async for page in obstore.list(self._store, f"{self._seal.id}/{group}/"):
-                old = [entry["path"] for entry in page if entry["last_modified"].timestamp() < before]
-                await obstore.delete_async(self._store, old)
+            async for page in obstore.list(self._store, f"{self._seal.id}/{run_id}/"):
+                await obstore.delete_async(self._store, [entry["path"] for entry in page])
 
     @contextmanager
     def _explained(self) -> Iterator[None]:

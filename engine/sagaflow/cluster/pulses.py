@@ -16,5 +16,6 @@ async def pending_activities(client: Client, workflow_id: str) -> list[PendingAc
 async def latest_pulse(client: Client, pending: list[PendingActivityInfo]) -> Pulse | None:
     pulses: list[Pulse] = []
     for activity in pending:
-        pulses += await client.data_converter.decode(activity.heartbeat_details.payloads, [Pulse])
+        if details := activity.heartbeat_details.payloads:
+            pulses += await client.data_converter.decode(details, [Pulse])
     return max(pulses, key=lambda pulse: pulse.output_at or 0, default=None)

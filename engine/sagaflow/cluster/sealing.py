@@ -3,16 +3,17 @@
 import hashlib
 import os
 from collections.abc import Sequence
+from typing import Self
 
 from cryptography.exceptions import InvalidTag
 from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 from temporalio.api.common.v1 import Payload
-from temporalio.converter import PayloadCodec
+from temporalio.converter import PayloadCodec, SerializationContext, WithSerializationContext
 
 from sagaflow.domain.errors import DaemonError
 from sagaflow.domain.paths import write_atomically
 from sagaflow.store import Store
-from sagaflow.store.blobs import PAYLOADS, Blobs
+from sagaflow.store.blobs import Blobs
 
 _SEALED = b"binary/sagaflow-sealed"
 _STORED = b"binary/sagaflow-stored"
@@ -63,12 +64,17 @@ def load_seal(store: Store) -> Seal:
         return seal
 
 
-class SealingCodec(PayloadCodec):
+class SealingCodec(PayloadCodec, WithSerializationContext):
     """Also moves large payloads to the blobs, so that none meets Temporal's size limits."""
 
-    def __init__(self, seal: Seal, blobs: Blobs) -> None:
+    def __init__(self, seal: Seal, blobs: Blobs, run_id: str = "") -> None:
         self._seal = seal
         self._blobs = blobs
+        self._run_id = run_id
+
+    def with_context(self, context: SerializationContext) -> Self:
+        """A payload is stored with its run's other blobs, and freed with them."""
+        return type(self)(self._seal, self._blobs, (getattr(context, "workflow_id", None) or "").partition("/")[0])
 
     async def encode(self, payloads: Sequence[Payload]) -> list[Payload]:
         return [await self._encode(payload.SerializeToString()) for payload in payloads]
@@ -77,11 +83,11 @@ class SealingCodec(PayloadCodec):
         return [await self._decode(payload) for payload in payloads]
 
     async def _encode(self, content: bytes) -> Payload:
-        if len(content) <= _LARGEST_INLINE_BYTES:
+        if len(content) <= _LARGEST_INLINE_BYTES or not self._run_id:
             return Payload(metadata={"encoding": _SEALED}, data=self._seal.close(content))
         name = self._seal.name(content)
-        await self._blobs.put(PAYLOADS, name, content)
-        return Payload(metadata={"encoding": _STORED}, data=self._seal.close(name.encode()))
+        await self._blobs.put(self._run_id, name, content)
+        return Payload(metadata={"encoding": _STORED}, data=self._seal.close(f"{self._run_id}/{name}".encode()))
 
     async def _decode(self, payload: Payload) -> Payload:
         try:
@@ -90,6 +96,6 @@ class SealingCodec(PayloadCodec):
             return _FORGED
         if payload.metadata["encoding"] != _STORED:
             return Payload.FromString(content)
-        if (stored := await self._blobs.get(PAYLOADS, content.decode())) is None:
+        if (stored := await self._blobs.get(*content.decode().split("/"))) is None:
             raise DaemonError("A payload is missing from the blob store.")
         return Payload.FromString(stored)

@@ -23,6 +23,7 @@ from temporalio.worker import UnsandboxedWorkflowRunner, Worker
 
 from sagaflow.activities.endings import Endings
 from sagaflow.activities.failures import ActivityGuard
+from sagaflow.activities.firings import Firings
 from sagaflow.activities.host import Host
 from sagaflow.activities.model_calls import ModelCalls
 from sagaflow.activities.project import Project
@@ -47,11 +48,12 @@ from sagaflow.domain.settings import load_settings
 from sagaflow.store import Store
 from sagaflow.store.access import release_mended
 from sagaflow.workflows.agent import AgentWorkflow
+from sagaflow.workflows.firing import FiringWorkflow
 from sagaflow.workflows.ping import PingWorkflow
 from sagaflow.workflows.run import RunWorkflow
 from sagaflow.workspace import apply
 
-WORKFLOWS = [RunWorkflow, AgentWorkflow, PingWorkflow]
+WORKFLOWS = [RunWorkflow, AgentWorkflow, FiringWorkflow, PingWorkflow]
 
 _TICK_SECONDS = 0.5
 _CONNECT_SECONDS = 30
@@ -77,7 +79,7 @@ class WorkerProcess:
         place = check_same_cluster(store, settings)
         seal = load_seal(store)
         blobs = open_blobs(self._paths, settings, seal)
-        host = Host(store, settings, seal, blobs, announce=lambda entries: None)
+        host = Host(store, settings, seal, blobs)
         shared_queue = model_queue(store, settings)
         if not self._is_host and not (self._foreground and shared_queue):
             raise DaemonError("A worker is already running for this root. End it first, with `sagaflow worker stop`.")
@@ -128,7 +130,7 @@ class WorkerProcess:
         self._declare(ready=True, address=client.service_client.config.target_host)
 
     def _host_worker(self, client: Client, host: Host, models: ModelCalls) -> Worker:
-        owners = (Records(host), Project(host), Steps(host), Endings(host), models)
+        owners = (Records(host), Project(host), Steps(host), Endings(host), Firings(host), models)
         methods = [getattr(owner, name) for owner in owners for name in vars(type(owner)) if not name.startswith("_")]
         return Worker(
             client,

@@ -6,7 +6,7 @@ These are dataclasses, not pydantic models, because importing pydantic would tri
 
 from dataclasses import dataclass
 from enum import StrEnum
-from typing import Literal
+from typing import Any, Literal
 
 
 class Status(StrEnum):
@@ -243,3 +243,23 @@ class Spend:
     group: str
     runs: int
     cost_usd: float
+
+
+@dataclass(frozen=True, slots=True)
+class ScheduleInfo:
+    id: str
+    skill: str
+    title: str
+    when: str
+    """`every 2h`, or a cron expression."""
+    timezone: str
+    request: dict[str, Any]
+    """The keyword arguments of each launch."""
+    environment: dict[str, str]
+    """The PATH and toolchain of the shell that added it."""
+    endpoint: str
+    paused: bool = False
+    next_at: float | None = None
+    """None while it is paused, or the daemon is down."""
+    last_run: str = ""
+    last_at: float = 0

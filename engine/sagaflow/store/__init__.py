@@ -13,6 +13,7 @@ from sagaflow.store.holds import Holds
 from sagaflow.store.inbox import ENDING, Inbox
 from sagaflow.store.locks import Locks
 from sagaflow.store.runs import Runs
+from sagaflow.store.schedules import Schedules
 
 
 class Store:
@@ -25,6 +26,7 @@ class Store:
         self.holds = Holds(self.database, self.inbox)
         self.audit = Audit(self.database)
         self.locks = Locks(self.database)
+        self.schedules = Schedules(self.database)
 
     def meta(self, name: str) -> str:
         return self.database.value("SELECT value FROM meta WHERE name = ?", name) or ""

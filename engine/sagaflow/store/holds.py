@@ -51,13 +51,13 @@ class Holds:
             self._db.rows("UPDATE runs SET compensating = ? WHERE id = ?", compensating, run_id)
             self._refresh(run_id)
 
-    def check_budget(self, run_id: str) -> float:
-        """What is left to spend. With nothing left, the run now waits."""
+    def check_budget(self, run_id: str, exhausted: float) -> tuple[float, float]:
+        """The budget and the spend. With nothing left, the run now waits."""
         ((budget, spent),) = self._db.rows("SELECT budget_usd, cost_usd FROM runs WHERE id = ?", run_id)
-        if spent >= budget:
-            reason = f"It has spent {dollars(spent)} of its {dollars(budget)} budget. Raise it with `resume --budget`."
+        if max(spent, exhausted) >= budget:
+            reason = f"It has spent its budget of {dollars(budget)}. Raise it with `resume --budget`."
             self.open(run_id, Hold(f"budget:{budget}", "budget", reason))
-        return float(budget - spent)
+        return budget, spent
 
     def access(self, run_id: str) -> tuple[str, int]:
         """The run's endpoint, and how often it has been resumed."""

@@ -12,7 +12,7 @@ from sagaflow.store.database import Database
 
 ENDING = "end"
 
-_SELECT = """SELECT inbox.number, run, at, inbox.status, skill, inbox.summary, project, read
+_SELECT = """SELECT inbox.number, run, at, inbox.status, skill, inbox.summary, inbox.project, read
     FROM inbox CROSS JOIN runs ON runs.id = run"""
 _LONGEST_LINE_BYTES = 2000
 
@@ -25,8 +25,9 @@ class Inbox:
     def add(self, run_id: str, occasion: str, status: Status, summary: str) -> None:
         """A run gets one entry for an occasion, however often it is reported."""
         self._db.rows(
-            "INSERT OR IGNORE INTO inbox (run, occasion, at, status, summary) VALUES (?, ?, ?, ?, ?)",
-            *(run_id, occasion, time.time(), status, one_line(summary)),
+            "INSERT OR IGNORE INTO inbox (run, occasion, at, status, summary, project) "
+            "SELECT id, ?, ?, ?, ?, project FROM runs WHERE id = ?",
+            *(occasion, time.time(), status, one_line(summary), run_id),
         )
 
     def entries(self, *, unread_only: bool = True, limit: int = -1) -> list[InboxEntry]:
@@ -51,10 +52,17 @@ class Inbox:
             for number in numbers:
                 self._db.rows("UPDATE inbox SET read = 0 WHERE number = ?", number)
 
-    def deliver(self) -> list[InboxEntry]:
-        """Append the new entries to the file, and return them."""
+    def take_unannounced(self) -> list[InboxEntry]:
+        """The unread entries that no earlier call has returned."""
+        entries = [_entry(row) for row in self._db.rows(f"{_SELECT} WHERE NOT announced ORDER BY inbox.number")]
+        if entries:
+            self._db.rows("UPDATE inbox SET announced = 1 WHERE NOT announced AND number <= ?", entries[-1].number)
+        return [entry for entry in entries if not entry.read]
+
+    def deliver(self) -> None:
+        """Append the new entries to the file."""
         if not self._db.value("SELECT 1 FROM inbox WHERE NOT delivered"):
-            return []
+            return
         self._file.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         # The transaction also keeps other processes off the file.
         with self._db.transaction(), open(self._file, "a+b", opener=_private) as file:
@@ -69,7 +77,6 @@ class Inbox:
             file.flush()
             os.fsync(file.fileno())
             self._db.rows("UPDATE inbox SET delivered = 1 WHERE NOT delivered")
-        return entries
 
 
 def _private(path: str, flags: int) -> int:

@@ -105,6 +105,15 @@ class Runs:
     def mark_tidied(self, run_id: str) -> None:
         self._db.rows("UPDATE runs SET tidied = 1 WHERE id = ?", run_id)
 
+    def collectable(self, ended_before: float) -> list[RunRecord]:
+        return self._select("WHERE tidied AND NOT collected AND ended_at <= ?", ended_before)
+
+    def mark_collected(self, run_id: str) -> None:
+        self._db.rows("UPDATE runs SET collected = 1 WHERE id = ?", run_id)
+
+    def is_collected(self, run_id: str) -> bool:
+        return bool(self._db.value("SELECT collected FROM runs WHERE id = ?", run_id))
+
     def in_flight(self) -> list[str]:
         """The open runs that Temporal has."""
         return [run_id for (run_id,) in self._db.rows("SELECT id FROM runs WHERE urgency < 3 AND started")]

@@ -27,6 +27,7 @@ CREATE TABLE runs (
     compensating INTEGER NOT NULL DEFAULT 0,
     started INTEGER NOT NULL DEFAULT 0,
     tidied INTEGER NOT NULL DEFAULT 0,
+    collected INTEGER NOT NULL DEFAULT 0,
     urgency INTEGER GENERATED ALWAYS AS (
         CASE WHEN ended_at IS NOT NULL THEN 3 WHEN needs_person THEN 0 WHEN agents_stuck THEN 1 ELSE 2 END
     )
@@ -94,11 +95,15 @@ CREATE TABLE inbox (
     at REAL NOT NULL,
     status TEXT NOT NULL,
     summary TEXT NOT NULL,
+    project TEXT NOT NULL,
     read INTEGER NOT NULL DEFAULT 0,
     delivered INTEGER NOT NULL DEFAULT 0,
+    announced INTEGER NOT NULL DEFAULT 0,
     UNIQUE (run, occasion)
 );
 CREATE INDEX unread ON inbox (number) WHERE NOT read;
+CREATE INDEX unread_by_project ON inbox (project) WHERE NOT read;
+CREATE INDEX unannounced ON inbox (number) WHERE NOT announced;
 CREATE INDEX undelivered ON inbox (number) WHERE NOT delivered;
 
 CREATE TABLE audit (
@@ -131,3 +136,5 @@ CREATE TABLE claims (
     held INTEGER NOT NULL DEFAULT 0,
     UNIQUE (run, ticket, name)
 );
+
+CREATE TABLE schedules (id TEXT PRIMARY KEY, record TEXT NOT NULL) WITHOUT ROWID;

@@ -46,6 +46,7 @@ class AgentWorkflow:
         self._ending = False
         self._skipped = False
         self._urgent = False
+        self._exhausted_budget = 0.0
 
     @workflow.run
     async def run(self, state: AgentState) -> AgentOutcome:
@@ -164,7 +165,7 @@ class AgentWorkflow:
             blocks += [text_block(f"A message from the user who started this run:\n{text}") for text in state.steers]
             state.steers = []
         if state.head:
-            return Addition(head=state.head, blocks=blocks)
+            return Addition(head=state.head, blocks=blocks, exhausted_budget_usd=self._exhausted_budget)
         self._desk.note("start", task.prompt)
         setup = Setup(
             model=state.record.model,
@@ -186,7 +187,9 @@ class AgentWorkflow:
         elif failure.kind == "needs_person":
             desk.update(error=failure.message)
             await local(Records.hold_for_credentials, state.run.id, clearance.access, failure.message)
-        elif failure.kind != "over_budget":
+        elif failure.kind == "over_budget":
+            self._exhausted_budget = clearance.budget_usd
+        else:
             attempt = state.record.attempt
             backoff = min(state.run.agents.first_backoff_seconds * 2 ** min(attempt - 1, 20), _LONGEST_BACKOFF_SECONDS)
             wait = max(failure.retry_after or 0, backoff * workflow.random().uniform(0.75, 1))
