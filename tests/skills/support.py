@@ -51,3 +51,12 @@ def cache_share(model):
 
 def ruling(verdict="confirmed", severity="major"):
     return {"reasoning": "I followed the scenario through, step by step.", "verdict": verdict, "severity": severity}
+
+
+def flaw(title, quote, severity="major"):
+    scenario = "Two people try it at once, and one loses out."
+    return {"title": title, "quote": quote, "scenario": scenario, "remedy": "Think again.", "severity": severity}
+
+
+def critique(key_passage, *flaws):
+    return {"key_passage": key_passage, "flaws": flaws, "assessment": "It is clearly set out."}

@@ -112,8 +112,7 @@ class Inquiry:
             max_turns=25,
         )
         for name, ruling in judges.answers.items():
-            finding = named[name]
-            finding.verdict, finding.severity, finding.reasoning = ruling.verdict, ruling.severity, ruling.reasoning
+            named[name].record(ruling)
 
     async def _verify_defects(self, critic: str, defects: list[Defect]) -> list[Finding]:
         verified = []

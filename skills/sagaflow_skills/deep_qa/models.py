@@ -7,6 +7,7 @@ from pydantic.json_schema import SkipJsonSchema
 
 from sagaflow import LongText, ProjectPath, Revision, Severity
 
+from ..patterns.judge import Judged
 from ..patterns.prompting import Said, Scenario
 from ..patterns.quotes import Passage
 
@@ -57,11 +58,9 @@ class Duplicates(BaseModel):
     groups: list[DuplicateGroup]
 
 
-class Finding(Defect):
-    """Its place and quote are verified. Once it is judged, its severity is the judge's."""
+class Finding(Judged, Defect):
+    """Its place and quote are those of the file."""
 
-    verdict: Literal["confirmed", "refuted", "uncertain", "unjudged"] = "unjudged"
-    reasoning: str = ""
     also_reported_as: list[str] = []
 
 

@@ -87,10 +87,9 @@ def _heading(subject: Subject) -> str:
 
 
 def _in_full(number: str, finding: Finding) -> str:
-    rating = finding.severity if finding.reasoning else f"its critic says {finding.severity}"
     return md.section(
         number + md.text(finding.title),
-        f"{md.code(finding.place)}, {rating}",
+        f"{md.code(finding.place)}, {finding.rating}",
         md.fence(finding.quote) if finding.quote else "",
         md.labelled("Failure", finding.scenario),
         md.labelled("Judge", finding.reasoning),

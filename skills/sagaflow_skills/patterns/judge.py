@@ -22,6 +22,21 @@ class Ruling(BaseModel):
     severity: Severity = Field(description="How bad it is, if it is true")
 
 
+class Judged(BaseModel):
+    """Mixed into a claim. Its severity is its author's until a ruling is recorded."""
+
+    severity: Severity
+    verdict: Literal["confirmed", "refuted", "uncertain", "unjudged"] = "unjudged"
+    reasoning: str = ""
+
+    def record(self, ruling: Ruling) -> None:
+        self.verdict, self.severity, self.reasoning = ruling.verdict, ruling.severity, ruling.reasoning
+
+    @property
+    def rating(self) -> str:
+        return f"{self.severity} by its critic's own rating" if self.verdict == "unjudged" else self.severity
+
+
 async def judge(
     run: Run, claims: Mapping[str, BaseModel], *, standard: str, output: type[M], **options: Unpack[AgentOptions]
 ) -> Panel[M]:

@@ -11,6 +11,7 @@ from sagaflow import plain
 
 _CODE_SPAN = re.compile(r"((?<!`)`[^`]+`(?!`))")
 _MARKUP = re.compile(r"[\\`*\[\]<~]|&(?=#?\w+;)|(?<![^\W_])_|_(?![^\W_])")
+_URL = re.compile(r"\b(?:https?://|www\.)[^\s`<>]*[^\s`<>.,;:)]", re.IGNORECASE)
 _BLOCK_START = re.compile(r"^(?:\d+(?=[.)](?: |$))|(?=[#>+=|:-]))")
 
 
@@ -37,6 +38,11 @@ def fence(content: str, language: str = "text") -> str:
 
 def link(title: str, url: str) -> str:
     return f"[{text(title or url)}]({quote(url, safe='%/:?=&#+,;@')})"
+
+
+def without_urls(prose: str) -> str:
+    """For a report that cites only what was retrieved: an address in a model's prose may be from memory."""
+    return _URL.sub("(address left out)", prose)
 
 
 def bullets(items: Iterable[str]) -> str:

@@ -12,6 +12,7 @@ from pydantic import BaseModel, Field
 
 from sagaflow import Run, Source
 
+WEB_TOOLS = ("WebSearch", "WebFetch")
 MAX_FILE_BYTES = 2_000_000
 # Each read is one of the run's limited actions, and its text stays in memory.
 _MAX_READS, _MAX_READ_BYTES = 400, 8_000_000
@@ -94,10 +95,11 @@ class Files:
         return [path for path, size in self._all.items() if size and path not in self.sizes]
 
     async def has_text(self) -> bool:
-        for path in list(self.sizes)[:_MAX_READS]:
+        """False only when every file is known to be binary, blank or oversized."""
+        for path in list(self.sizes)[: _MAX_READS // 2]:
             if await self.text(path):
-                return True
-        return False
+                break
+        return bool(self.sizes)
 
     def name(self, given: str) -> str | None:
         """The path from the root, of a file that an agent may have named by its absolute path."""
@@ -114,10 +116,11 @@ class Files:
 
     async def text(self, path: str) -> Text | None:
         if path in self.sizes and path not in self._texts and not self.is_past_limit(path):
-            self._reads, self._bytes_read = self._reads + 1, self._bytes_read + self.sizes[path]
+            self._reads += 1
             content = await self._run.workspace.read(path)
             if content and content.strip():
                 self._texts[path] = Text(content)
+                self._bytes_read += len(content)
             else:
                 self.sizes.pop(path, None)
         return self._texts.get(path)

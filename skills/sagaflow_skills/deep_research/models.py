@@ -1,0 +1,72 @@
+"""deep-research's arguments, and what its agents return."""
+
+from typing import Literal
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from sagaflow import LongText, ProjectPath
+
+from ..patterns.prompting import Said
+
+
+class Arguments(BaseModel):
+    model_config = ConfigDict(extra="forbid", str_strip_whitespace=True)
+
+    seed: LongText = Field(min_length=1, max_length=50_000, description="The question to research")
+    max_directions: int = Field(6, ge=1, le=12, description="The most directions in one round")
+    max_rounds: int = Field(3, ge=1, le=6, description="The most rounds of researchers")
+    path: ProjectPath = Field("", description="A file or folder to research too; by default, no file is read")
+
+
+class Direction(BaseModel):
+    lens: Literal["WHO", "WHAT", "HOW", "WHERE", "WHEN", "WHY", "COUNTER"]
+    question: Said = Field(description="A question that sources can answer, and that stands on its own")
+
+
+class Directions(BaseModel):
+    directions: list[Direction] = Field(description="The most important first")
+
+
+class Note(BaseModel):
+    source: Said = Field(description="The page's URL, or the file's path, as your tool gave it")
+    quote: str = Field(description="One to three sentences in a row, copied exactly")
+    claim: Said = Field(description="What the quote shows, with its date, its scope and who says so")
+
+
+class Notes(BaseModel):
+    notes: list[Note]
+    unanswered: str = Field(description="What you looked for and did not find; empty if nothing")
+
+
+class Evidence(Note):
+    """Its source was really retrieved."""
+
+    number: int = 0
+    title: str = ""
+    is_local: bool = False
+    quote_verified: bool = True
+    """False where the page's text was not returned, as with a search result. It then has no quote."""
+
+
+class Statement(BaseModel):
+    text: Said = Field(description="One to three plain sentences, with no URL and no citation marks")
+    evidence: list[int] = Field(description="The numbers of the evidence that shows it")
+
+
+class Topic(BaseModel):
+    heading: Said
+    statements: list[Statement]
+
+
+class Synthesis(BaseModel):
+    answer: list[Statement] = Field(min_length=1, description="The direct answer. Its first statement stands alone")
+    topics: list[Topic] = Field(description="The findings behind the answer")
+    disagreements: list[Topic] = Field(description="Each point on which sources differ, with a statement for each side")
+    open_questions: list[str]
+
+
+class Recollection(BaseModel):
+    paragraphs: list[Said] = Field(min_length=1)
+    to_verify: list[Said] = Field(
+        description="What the answer most depends on, and what kind of source would settle it"
+    )

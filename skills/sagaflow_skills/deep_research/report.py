@@ -1,0 +1,121 @@
+"""The research report. Its only links are to pages that were retrieved."""
+
+from collections.abc import Iterable
+
+from sagaflow import Result, one_line
+
+from ..patterns import markdown as md
+from ..patterns.panel import is_quorum
+from .fieldwork import Fieldwork
+from .models import Evidence, Recollection, Statement, Synthesis, Topic
+
+_NO_WEB = "**This run had no web tools.**"
+
+
+class _Citations:
+    """Numbers the evidence in the order in which it is cited."""
+
+    def __init__(self, evidence: list[Evidence]) -> None:
+        self._evidence = {each.number: each for each in evidence}
+        self._marks: dict[int, int] = {}
+        self.unsupported: list[Statement] = []
+
+    def behind(self, statement: Statement) -> list[Evidence]:
+        return [self._evidence[number] for number in dict.fromkeys(statement.evidence) if number in self._evidence]
+
+    def cite(self, statement: Statement) -> str:
+        """Empty for a statement that no evidence stands behind."""
+        marks = [self._marks.setdefault(each.number, len(self._marks) + 1) for each in self.behind(statement)]
+        if not marks:
+            self.unsupported.append(statement)
+        return f"{_prose(statement.text)} [{', '.join(map(str, sorted(marks)))}]" if marks else ""
+
+    def topic(self, topic: Topic, level: int) -> str:
+        return md.section(_prose(topic.heading), md.bullets(map(self.cite, topic.statements)), level=level)
+
+    @property
+    def cited(self) -> list[Evidence]:
+        return [self._evidence[number] for number in self._marks]
+
+
+def conclude(question: str, work: Fieldwork, synthesis: Synthesis | None, *, has_web: bool) -> Result:
+    citations = _Citations(work.evidence)
+    outcome, summary = _verdict(work, synthesis, citations)
+    body = _findings(synthesis, citations) if synthesis else md.section("Evidence", _listed(work.evidence))
+    gaps = [
+        *(f"Open: {_prose(each)}" for each in (synthesis.open_questions if synthesis else ())),
+        *(f"Left out, as no evidence stands behind it: {_prose(each.text)}" for each in citations.unsupported),
+        *map(md.without_urls, work.gaps),
+    ]
+    if work.dropped:
+        gaps.append(f"{md.count(work.dropped, 'note')} dropped: the source was never retrieved, or lacks the quote.")
+    report = md.document(
+        _heading(question),
+        "" if has_web else f"{_NO_WEB} It rests on the local files alone.",
+        "" if outcome == "answered" else summary,
+        body,
+        md.section("Not covered", md.bullets(gaps)),
+        md.section(
+            "Directions followed", md.bullets(f"{each.lens}: {_prose(each.question)}" for each in work.directions)
+        ),
+    )
+    return Result(summary, outcome == "answered", outcome, report)
+
+
+def from_memory(question: str, recalled: Recollection | None) -> Result:
+    summary = "Nothing was researched: this run had no web tools, and no files were named."
+    report = md.document(
+        _heading(question),
+        f"{_NO_WEB} No source was read. To research, use `--transport api`, or name files with `--path`.",
+        md.section("From the model's memory, unchecked", *map(_prose, recalled.paragraphs if recalled else ())),
+        md.section("What to verify", md.bullets(map(_prose, recalled.to_verify if recalled else ()))),
+    )
+    return Result(summary, False, "unsourced", report)
+
+
+def all_evidence(evidence: list[Evidence]) -> str:
+    return md.section("Evidence", _listed(evidence), level=1)
+
+
+def _verdict(work: Fieldwork, synthesis: Synthesis | None, citations: _Citations) -> tuple[str, str]:
+    if not work.evidence:
+        return "no-evidence", "There is no answer: no researcher brought evidence that could be verified."
+    if not synthesis:
+        return "no-answer", "There is evidence but no answer, as the writer failed."
+    if not is_quorum(work.answered, work.asked):
+        return "no-quorum", f"The answer is partial: {work.answered} of {work.asked} researchers gave a result."
+    if not any(each.quote_verified for statement in synthesis.answer for each in citations.behind(statement)):
+        return "unverified", "The answer rests on no quote that could be found in its source."
+    return "answered", md.without_urls(next(each.text for each in synthesis.answer if citations.behind(each)))
+
+
+def _findings(synthesis: Synthesis, citations: _Citations) -> str:
+    return md.document(
+        *map(citations.cite, synthesis.answer),
+        md.section("Where sources disagree", *(citations.topic(each, 3) for each in synthesis.disagreements)),
+        *(citations.topic(each, 2) for each in synthesis.topics),
+        md.section("Sources", _numbered(map(_source, citations.cited))),
+    )
+
+
+def _listed(evidence: list[Evidence]) -> str:
+    return _numbered(f"{_prose(each.claim)} From {_source(each)}" for each in evidence)
+
+
+def _source(evidence: Evidence) -> str:
+    where = md.code(evidence.source) if evidence.is_local else md.link(evidence.title, evidence.source)
+    if not evidence.quote_verified:
+        return f"{where}: retrieved without its text, so no quote could be checked."
+    return f"{where}: “{md.text(evidence.quote)}”"
+
+
+def _numbered(lines: Iterable[str]) -> str:
+    return "\n".join(f"{number}. {line}" for number, line in enumerate(lines, 1))
+
+
+def _heading(question: str) -> str:
+    return f"# {md.text(one_line(question, 200))}"
+
+
+def _prose(text: str) -> str:
+    return md.text(md.without_urls(text))

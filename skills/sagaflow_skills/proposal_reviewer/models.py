@@ -1,0 +1,54 @@
+"""proposal-reviewer's arguments, and what its agents return."""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from sagaflow import ProjectPath
+
+from ..patterns.prompting import Said
+
+Verdict = Literal["supported", "contradicted", "mixed", "unverified", "unchecked"]
+
+
+class Arguments(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    path: ProjectPath = Field(min_length=1, description="The proposal, as a text or Markdown file")
+    max_claims: int = Field(12, ge=1, le=40, description="The most claims to fact-check")
+    web: bool = Field(True, description="Check claims on the web; searches reveal what the claims are about")
+
+
+class Claim(BaseModel):
+    quote: str = Field(description="The sentence of the proposal that makes the claim, copied exactly")
+    statement: Said = Field(description="The claim, so worded that it can be checked without the proposal")
+    central: bool = Field(description="Whether the proposal fails if this is false")
+    public: bool = Field(description="Whether it is about the outside world, and safe to search the web for")
+
+
+class Claims(BaseModel):
+    claims: list[Claim] = Field(description="The most important first")
+
+
+class Citation(BaseModel):
+    url: str = Field(description="The page that you fetched; empty for a passage of the proposal")
+    quote: str = Field(description="One to three sentences in a row, copied exactly")
+    bearing: Literal["for", "against"]
+
+
+class FactCheck(BaseModel):
+    citations: list[Citation] = Field(max_length=10)
+    reasoning: Said = Field(description="What you looked for, what you found, and how far it goes")
+    verdict: Literal["supported", "contradicted", "mixed", "unverified"]
+
+
+@dataclass
+class CheckedClaim:
+    claim: Claim
+    line: int
+    verdict: Verdict = "unchecked"
+    reasoning: str = ""
+    citations: list[Citation] = field(default_factory=list)
+    """Those that were found in their source."""
+    on_the_web: bool = False
