@@ -73,7 +73,7 @@ def test_named_files_are_read_and_one_failed_critic_is_borne(engine, tmp_path):
     run = engine.run("deep-design", "Book meeting rooms", {"path": ".", "max_rounds": 1}, directory=tmp_path)
     assert (run.status, run.outcome) == ("DONE", "revised")
     assert "attic" in model.requests[1].tool_results[0]
-    assert "framing failed" in section(engine.client.report(run.id), "Not covered")
+    assert "framing critic failed" in section(engine.client.report(run.id), "Not covered")
 
 
 @pytest.mark.parametrize(

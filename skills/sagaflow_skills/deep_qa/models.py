@@ -19,7 +19,7 @@ class Arguments(BaseModel):
 
     path: ProjectPath = Field("", description="The file or folder to review; by default, the current folder")
     diff: Revision = Field("", description="Review only what has changed since this git revision")
-    type: Kind | None = Field(None, description="What the material is; by default, told from the file names")
+    type: Kind | None = Field(None, description="code, doc, research or skill; by default, told from the file names")
     max_rounds: int = Field(3, ge=1, le=10, description="The most rounds of critics")
     max_critics: int = Field(6, ge=1, le=12, description="The most critics in one round")
     focus: LongText = Field("", max_length=50_000, description="What the material should do, or what worries you")

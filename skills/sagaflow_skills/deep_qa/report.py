@@ -31,7 +31,7 @@ def conclude(inquiry: Inquiry) -> Result:
         confirmed=[each for each in ranked if each.verdict == "confirmed"],
         disputed=[each for each in ranked if each.verdict in ("refuted", "uncertain")],
         unjudged=[each for each in ranked if each.verdict == "unjudged"],
-        not_covered=[*unread, *inquiry.subject.not_covered, *inquiry.gaps],
+        not_covered=[*unread, *inquiry.subject.not_covered, *dict.fromkeys(inquiry.gaps)],
     )
     outcome, summary = _verdict(inquiry, review)
     overview = [
@@ -49,7 +49,7 @@ def conclude(inquiry: Inquiry) -> Result:
             *(_in_full("", each) for each in review.unjudged),
         ),
         md.section("Disputed", md.bullets(map(_in_brief, review.disputed))),
-        md.section("Dropped", md.bullets(dropped)),
+        md.section("Dropped", md.bullets(dict.fromkeys(dropped))),
         md.section("Not covered", md.bullets(review.not_covered)),
         md.section("Method", _method(inquiry)),
     )
@@ -65,7 +65,7 @@ def _verdict(inquiry: Inquiry, review: Review) -> tuple[str, str]:
     if not last.has_quorum:
         return "no-quorum", (
             f"The review is incomplete: in round {len(inquiry.rounds)}, {len(last.answers)} of "
-            f"{md.count(len(last.members), 'critic')} gave a usable result and showed that they had read it.{so_far}"
+            f"{md.count(len(last.members), 'critic')} gave a usable result and showed that they had read the material.{so_far}"
         )
     if unjudged and not (confirmed and is_quorum(total - unjudged, total)):
         return (
@@ -105,7 +105,7 @@ def _in_brief(finding: Finding) -> str:
 
 
 def _method(inquiry: Inquiry) -> str:
-    angles = "; ".join(angle.name for angle in inquiry.examined)
+    angles = "; ".join(dict.fromkeys(angle.name for angle in inquiry.examined))
     return md.document(
         f"Reviewed as {inquiry.kind}, in {md.count(len(inquiry.rounds), 'round')}. Each quote shown was found in its "
         "file. Confirmed means that a second agent, blind to the critic's rating, tried to refute the finding and "

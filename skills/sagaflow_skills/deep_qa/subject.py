@@ -12,7 +12,7 @@ from . import patches
 from .models import Arguments, Kind
 
 _MAX_DIFF_CHARACTERS = 200_000
-_PROSE = {".md", ".markdown", ".rst", ".txt", ".adoc", ".tex"}
+_PROSE = (".md", ".markdown", ".rst", ".txt", ".adoc", ".tex")
 
 
 @dataclass
@@ -30,11 +30,11 @@ class Subject:
 
     @property
     def likely_kind(self) -> Kind:
-        paths = [PurePosixPath(path.lower()) for path in self.paths]
-        top = min(len(path.parts) for path in paths)
-        if any(path.name == "skill.md" and len(path.parts) == top for path in paths):
+        paths = [f"/{path.lower()}" for path in self.paths]
+        top = min(path.count("/") for path in paths)
+        if any(path.endswith("/skill.md") and path.count("/") == top for path in paths):
             return "skill"
-        return "doc" if sum(path.suffix in _PROSE for path in paths) > 0.8 * len(paths) else "code"
+        return "doc" if sum(path.endswith(_PROSE) for path in paths) > 0.8 * len(paths) else "code"
 
     @property
     def not_covered(self) -> list[str]:

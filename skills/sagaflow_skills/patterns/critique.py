@@ -37,7 +37,7 @@ class JudgedFlaw(Judged, Flaw):
     def in_full(self, *more: str) -> str:
         return md.section(
             md.text(self.title),
-            f"{md.text(self.critic.capitalize())}, {self.rating}",
+            f"{self.rating.capitalize()}. From the {self.critic}.",
             md.fence(self.quote),
             md.labelled("Failure", self.scenario),
             md.labelled("Judge", self.reasoning),
@@ -68,11 +68,12 @@ async def critique(
 ) -> Criticism:
     """`context` holds the document. `standard` tells critics and judges what a flaw is, and how to rate one."""
     system = role(PROMPTS("critic", most=_MAX_FLAWS_PER_CRITIC), standard)
-    asked = await panel(run, briefs, output=Critique, system=system, context=context, tools=tools)
+    prompts = {f"{name} critic": brief for name, brief in briefs.items()}
+    asked = await panel(run, prompts, output=Critique, system=system, context=context, tools=tools)
     critics = asked.keeping(
         lambda each: any(map(document.find, [each.key_passage, *(flaw.quote for flaw in each.flaws)]))
     )
-    gaps = [f"The critic for {name} failed, or quoted nothing that is in the text." for name in critics.absent]
+    gaps = [f"The {name} failed, or quoted nothing that is in the text." for name in critics.absent]
     flaws: dict[str, JudgedFlaw] = {}
     for name, answer in critics.answers.items():
         for number, flaw in enumerate(answer.flaws, 1):
@@ -80,7 +81,7 @@ async def critique(
                 gaps.append(f"Not judged, as a critic may raise only {_MAX_FLAWS_PER_CRITIC}: {md.text(flaw.title)}")
             elif found := document.find(flaw.quote):
                 fields = dict(flaw) | {"quote": found.text}
-                flaws[f"judge: {name} {number}"] = JudgedFlaw(**fields, critic=name, line=found.line)
+                flaws[f"judge {len(flaws) + 1}: {flaw.title}"] = JudgedFlaw(**fields, critic=name, line=found.line)
             else:
                 gaps.append(f"Dropped, as its quote is not in the text: {md.text(flaw.title)}")
     claims = {name: Flaw(**dict(flaw)) for name, flaw in flaws.items()}

@@ -11,7 +11,7 @@ from .models import CheckedClaim, Citation
 
 _MEANINGS = {
     "unsound": "Unsound: a central claim is contradicted, or a flaw is critical.",
-    "needs-work": "Needs work: a claim is disputed by its sources, or a flaw is major.",
+    "needs-work": "Needs work: there is evidence against a claim, or a flaw is major.",
     "unproven": "Unproven: no serious fault was confirmed, but its case could not be verified.",
     "sound": "Sound: its central claims are supported, and no serious flaw was confirmed.",
 }
