@@ -65,7 +65,7 @@ def _verdict(inquiry: Inquiry, review: Review) -> tuple[str, str]:
     if not last.has_quorum:
         return "no-quorum", (
             f"The review is incomplete: in round {len(inquiry.rounds)}, {len(last.answers)} of "
-            f"{md.count(len(last.members), 'critic')} gave a usable result and showed that they had read the material.{so_far}"
+            f"{md.count(len(last.members), 'critic')} gave a usable result that quotes the material.{so_far}"
         )
     if unjudged and not (confirmed and is_quorum(total - unjudged, total)):
         return (
