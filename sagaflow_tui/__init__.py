@@ -1,1 +1,7 @@
-"""The SagaFlow dashboard."""
+"""SagaFlow's terminal dashboard."""
+
+
+def main() -> None:
+    from sagaflow_tui.command import run
+
+    run()

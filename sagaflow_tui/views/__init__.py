@@ -1,0 +1,1 @@
+"""What the dashboard shows and what its keys do. Nothing here imports Textual."""

@@ -1,0 +1,132 @@
+"""View 5: what runs have cost, and the state and logs of the daemon's parts."""
+
+import time
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from sagaflow.client import Client
+from sagaflow.domain.health import Check
+from sagaflow.domain.records import Spend
+from sagaflow.domain.text import dollars
+from sagaflow_tui.text.lines import BLANK, Line, cell, line, section, span, wrap
+from sagaflow_tui.text.words import FAILED, State, bar, counted
+from sagaflow_tui.views.dialogs import fits
+from sagaflow_tui.views.panels import Panel
+from sagaflow_tui.views.session import Session
+from sagaflow_tui.views.status import Status, midnight
+from sagaflow_tui.views.view import Hint, View
+
+_DAYS = 14
+_OK, _DOWN = State("✓", "ok", "success"), State("✗", "down", "bold error")
+
+
+class Part(NamedTuple):
+    name: str
+    state: State
+    about: str
+
+
+class HealthView(View[Part]):
+    name = "Health"
+
+    def __init__(self, session: Session, status: Status) -> None:
+        super().__init__(session)
+        self._status = status
+        self._checks: list[Check] | None = None
+        self._checking = False
+
+    def key(self, item: Part) -> object:
+        return item.name
+
+    def fill_listing(self, width: int) -> None:
+        daemon, missing = self.session.daemon, self._status.setup.missing_credentials
+        failed = sum(not check.ok for check in self._checks or ())
+        verdict = State("○", "untried", "muted") if self._checks is None else FAILED if failed else _OK
+        parts = [
+            Part("spend", State("$", "cost", "accent"), f"{dollars(self._status.overview.spent_today)} today"),
+            _process("supervisor", bool(daemon.supervisor_pid), f"pid {daemon.supervisor_pid}"),
+            _process("server", bool(daemon.address), daemon.address or ""),
+            _process("worker", daemon.ready, f"pid {daemon.worker_pid}"),
+            Part("credentials", State("✗", "missing", "bold error") if missing else State("✓", "set", "success"), ""),
+            Part("doctor", verdict, counted(failed, "problem") if failed else "tries each part"),
+        ]
+        self.listing.show(
+            [part for part in parts if fits(self.filter, part.name)],
+            lambda part: [line(part.state.label(10), *cell(part.name, 13, "bold"), span(part.about, "muted"))],
+        )
+
+    def detail(self, item: Part, width: int) -> Sequence[Panel]:
+        session, page = self.session, self.page
+        page.title = line(span(item.name.capitalize(), "bold"))
+        if item.name == "spend":
+            page.show(item.name, session.feed.get("spend", _charts, session.client, midnight(session.clock()), width))
+            page.corner = line(span(f"the last {_DAYS} days, at list prices", "muted"))
+        elif item.name == "credentials":
+            found = "A key or Claude Code's login is at hand. The doctor tries it."
+            advice = " Then open the dashboard again, or run `sagaflow resume`, from that shell."
+            missing = self._status.setup.missing_credentials
+            page.show(item.name, wrap(missing + advice if missing else found, width))
+        elif item.name == "doctor":
+            page.show(item.name, [each for check in self._checks or () for each in _check(check, width)])
+            page.empty = "Trying each part…" if self._checking else f"{session.keys['open']} tries each part for real."
+        else:
+            page.show(item.name, session.feed.get("log", _log, session.client, item.name, width, every=1), follows=True)
+            page.heading = wrap(session.daemon.problem, width, "error")[:4] if session.daemon.problem else []
+            page.corner, page.empty = line(span("log", "muted")), "Its log is empty."
+        return [page]
+
+    def hints(self) -> list[Hint]:
+        return ["back" if self.focus else "open", "restart", "copy", "zoom", "theme"]
+
+    def do_open(self) -> None:
+        def done(checks: list[Check]) -> None:
+            self._checks = checks
+
+        def examine() -> list[Check]:
+            try:
+                return list(self.session.client.doctor())
+            finally:
+                self._checking = False
+
+        if self.chosen.name == "doctor" and not self._checking:
+            self._checks, self._checking = None, True
+            self.session.shell.work(examine, done)
+        super().do_open()
+
+
+def _process(name: str, up: bool, about: str) -> Part:
+    return Part(name, _OK if up else _DOWN, about * up)
+
+
+def _check(check: Check, width: int) -> list[Line]:
+    lead = line((_OK if check.ok else FAILED).label(10), *cell(check.name, 10, "bold"))
+    return wrap(f"{check.detail}\n{check.mend}".strip(), width, "muted" if check.ok else "", lead)
+
+
+def _log(client: Client, name: str, width: int) -> list[Line]:
+    return wrap(text, width) if (text := client.daemon.log(name)) else []
+
+
+def _charts(client: Client, today: float, width: int) -> list[Line]:
+    since = midnight(today, _DAYS - 1)
+    by_day, skills = {each.group: each for each in client.spend("day", since)}, client.spend("skill", since)
+    days = []
+    for day in (time.localtime(midnight(today, ago)) for ago in reversed(range(_DAYS))):
+        spent = by_day.get(time.strftime("%Y-%m-%d", day), Spend("", 0, 0))
+        days.append(Spend(time.strftime("%a %d %b", day), spent.runs, spent.cost_usd))
+    total = f"{dollars(sum(each.cost_usd for each in skills))} in {counted(sum(each.runs for each in skills), 'run')}"
+    lines = [line(span(total, "bold")), *section("By day"), *_chart(days, width, "primary")]
+    return [*lines, *section("By skill"), *_chart(skills, width, "accent")] if skills else [*lines, BLANK]
+
+
+def _chart(rows: list[Spend], width: int, look: str) -> list[Line]:
+    most = max(row.cost_usd for row in rows) or 1
+    return [
+        line(
+            *cell(row.group, 16, "" if row.runs else "muted"),
+            span(f" {dollars(row.cost_usd) if row.runs else '·':>8} ", "" if row.runs else "muted"),
+            *bar(row.cost_usd / most, width - 37, look),
+            span(f" {counted(row.runs, 'run') * bool(row.runs):>10}", "muted"),
+        )
+        for row in rows
+    ]

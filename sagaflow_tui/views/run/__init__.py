@@ -1,0 +1,1 @@
+"""The tabs, the inspector and the controls of one run."""
