@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from sagaflow.authoring.prompts import Prompts as Prompts
     from sagaflow.authoring.run import Run as Run
     from sagaflow.authoring.skills import LongText as LongText
+    from sagaflow.authoring.skills import ProjectFile as ProjectFile
     from sagaflow.authoring.skills import ProjectPath as ProjectPath
     from sagaflow.authoring.skills import Result as Result
     from sagaflow.authoring.skills import Revision as Revision
@@ -52,7 +53,7 @@ _HOMES = {
         "authoring.agents": "AgentOptions AgentResult",
         "authoring.prompts": "Prompts",
         "authoring.run": "Run",
-        "authoring.skills": "LongText ProjectPath Result Revision Skill skill",
+        "authoring.skills": "LongText ProjectFile ProjectPath Result Revision Skill skill",
         "authoring.steps": "Step step",
         "authoring.workspace": "Workspace",
         "client": "Client",

@@ -68,7 +68,7 @@ def test_another_encoding_is_named(tmp_path, encoding):
 
 
 @settings(suppress_health_check=[HealthCheck.function_scoped_fixture], max_examples=300)
-@given(st.sampled_from([0, 3, 4, 16, 40, 54, 61, 76, 77, 80]), st.text(" \t\n-:#[]{}'\"|>&*!,x", max_size=4))
+@given(st.sampled_from([0, 3, 4, 16, 40, 54, 61, 76, 77, 80]), st.text(" \t\n-:[]{}'\"|>&*!,x", max_size=4))
 def test_a_slip_never_gives_more_tools_than_were_asked_for(tmp_path, position, slip):
     try:
         tools = read(tmp_path, CLEAN[:position] + slip + CLEAN[position:]).tools

@@ -1,17 +1,19 @@
 """One real Temporal server, one real S3 server, and workers that share no folder."""
 
+import json
 import os
 import shutil
 import signal
 import socket
 import subprocess
 import threading
-import urllib.request
 from collections import Counter
 from contextlib import ExitStack, suppress
 
 import psutil
 import pytest
+from obstore.exceptions import BaseError
+from obstore.store import from_url
 
 from sagaflow import programs
 from sagaflow.testing import Harness, call, calls, say
@@ -43,19 +45,25 @@ def s3(tmp_path_factory):
         "-volume.max=50",
         "-master.electionTimeout=1s",
     ]
-    endpoint = f"http://127.0.0.1:{ports[0]}"
+    user = {"name": "test", "credentials": [{"accessKey": "test", "secretKey": "secret"}], "actions": ["Admin"]}
+    (folder / "users.json").write_text(json.dumps({"identities": [user]}))
+    options.append(f"-s3.config={folder / 'users.json'}")
+    client = {"endpoint": f"http://127.0.0.1:{ports[0]}", "region": "local"}
+    client |= {"access_key_id": "test", "secret_access_key": "secret"}
 
-    def put(path):
-        with suppress(OSError):
-            return urllib.request.urlopen(urllib.request.Request(f"{endpoint}/{path}", b"", method="PUT"), timeout=5)
+    def accepts_a_blob():
+        with suppress(BaseError, OSError):
+            return from_url(
+                "s3://sagaflow", **client, client_options={"allow_http": True}, retry_config={"max_retries": 0}
+            ).put("probe", b"probe")
 
     with (folder / "log").open("wb") as log:
         server = subprocess.Popen(
             [weed, "server", f"-dir={folder}", "-s3", *options], stdout=log, stderr=log, cwd=folder
         )
     try:
-        until(lambda: put("sagaflow"), interval=0.2)
-        yield endpoint
+        until(accepts_a_blob, interval=0.2)
+        yield client
     finally:
         server.kill()
         server.wait()
@@ -63,7 +71,7 @@ def s3(tmp_path_factory):
 
 @pytest.fixture
 def settings(address, s3):
-    options = f'{{ endpoint = "{s3}", allow_http = "true", skip_signature = "true", region = "local" }}'
+    options = "{" + ", ".join(f'{name} = "{value}"' for name, value in s3.items()) + "}"
     cluster = f'[temporal]\ntarget = "{address}"\n[blobs]\nurl = "s3://sagaflow/blobs"\noptions = {options}\n'
     return f"max_model_calls = 3\n{cluster}{QUICK_SETTINGS}"
 

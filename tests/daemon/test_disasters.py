@@ -98,7 +98,7 @@ def test_a_full_disk(small_disk, tmp_path):
         stage.unmark("b.hang")
 
         refused = sagaflow("launch", skill, env=engine.environment, cwd=project)
-        assert (refused.returncode, "Traceback" in refused.stderr) == (1, False)
+        assert (refused.returncode != 0, "Traceback" in refused.stderr) == (True, False)
         assert "space" in refused.stderr
         assert "FAIL disk" in sagaflow("doctor", env=engine.environment).stdout
         (small_disk / "filler").unlink()

@@ -3,6 +3,8 @@ import shutil
 import subprocess
 
 import pytest
+from jeepney import HeaderFields, message_bus, new_method_return
+from jeepney.io.blocking import open_dbus_connection
 
 from sagaflow.delivery.notifications import command_for
 from sagaflow.testing import say
@@ -12,34 +14,42 @@ HOSTILE = '--icon=x <b>"$(touch pwned)" \\n é'
 
 
 @pytest.fixture
-def bus(tmp_path):
-    """A private session bus. The fixture's value is the file that records its notification calls."""
-    if not all(map(shutil.which, ("dbus-daemon", "dbus-monitor", "dbus-test-tool", "notify-send"))):
-        pytest.skip("needs dbus-daemon, dbus-monitor, dbus-test-tool and notify-send")
-    record = tmp_path / "calls"
-    daemon = subprocess.Popen(
+def desktop():
+    """A notification server's connection to a private session bus."""
+    if not (shutil.which("dbus-daemon") and shutil.which("notify-send")):
+        pytest.skip("needs dbus-daemon and notify-send")
+    with subprocess.Popen(
         ["dbus-daemon", "--session", "--nofork", "--print-address"], stdout=subprocess.PIPE, text=True
-    )
-    os.environ["DBUS_SESSION_BUS_ADDRESS"] = daemon.stdout.readline().strip()
-    with record.open("w") as file:
-        monitor = subprocess.Popen(["dbus-monitor"], stdout=file)
-    until(lambda: "NameLost" in record.read_text())
-    server = subprocess.Popen(["dbus-test-tool", "echo", "--name=org.freedesktop.Notifications"])
-    until(lambda: "org.freedesktop.Notifications" in record.read_text())
-    yield record
-    for process in (server, monitor, daemon):
-        process.kill()
-        process.communicate()
+    ) as bus:
+        os.environ["DBUS_SESSION_BUS_ADDRESS"] = bus.stdout.readline().strip()
+        try:
+            with open_dbus_connection() as connection:
+                connection.send_and_get_reply(message_bus.RequestName("org.freedesktop.Notifications"))
+                yield connection
+        finally:
+            bus.kill()
 
 
-def test_the_real_notify_send_carries_the_summary_as_text(own_engine, bus):
+def next_notification(desktop):
+    while True:
+        message = desktop.receive(timeout=60)
+        match message.header.fields.get(HeaderFields.member):
+            case "GetServerInformation":
+                desktop.send(new_method_return(message, "ssss", ("test", "test", "1", "1.2")))
+            case "GetCapabilities":
+                desktop.send(new_method_return(message, "as", (["body", "body-markup"],)))
+            case "Notify":
+                desktop.send(new_method_return(message, "u", (1,)))
+                return message.body[3:5]
+
+
+def test_the_real_notify_send_carries_each_summary_once_and_as_text(own_engine, desktop):
     own_engine.client.paths.settings_file.write_text("install_hook = false")
-    own_engine.script(say(HOSTILE))
-    own_engine.run("hello-world")
+    for summary, shown in ((HOSTILE, HOSTILE.replace("<b>", "&lt;b&gt;")), ("Second", "Second")):
+        own_engine.script(say(summary))
+        own_engine.run("hello-world")
 
-    until(lambda: 'string "SagaFlow: hello-world DONE"' in bus.read_text() and "é" in bus.read_text())
-    assert 'string "--icon=x &lt;b&gt;"$(touch pwned)" \\n é"' in bus.read_text()
-    assert bus.read_text().count("member=Notify\n") == 1
+        assert next_notification(desktop) == ("SagaFlow: hello-world DONE", shown)
 
 
 def test_a_notifier_that_hangs_affects_no_run(own_engine, tmp_path):

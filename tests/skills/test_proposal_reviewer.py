@@ -1,5 +1,6 @@
 import pytest
 
+from sagaflow import UsageError
 from sagaflow.testing import answer, fail
 from tests.skills.support import CHAT, asked, assert_prompts_are_filled, by_output, critique, flaw, ruling, section
 
@@ -108,6 +109,5 @@ def test_without_the_web_a_proposal_cannot_prove_itself(engine, review):
 
 
 def test_a_folder_is_no_proposal(engine, review):
-    engine.script(CHAT)
-    run, _ = review(".")
-    assert (run.status, run.outcome) == ("INCOMPLETE", "nothing-to-review")
+    with pytest.raises(UsageError, match="is not a file"):
+        review(".")

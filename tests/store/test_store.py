@@ -87,6 +87,7 @@ names = st.lists(st.sampled_from("xyz"), min_size=1, max_size=2, unique=True)
 def test_locks_never_overlap_and_never_deadlock(store, wishes, random):
     remaining = {f"run{number}": list(tickets) for number, tickets in enumerate(wishes)}
     held = {}
+    store.database.rows("DELETE FROM claims")
     while remaining:
         for run in random.sample(sorted(remaining), len(remaining)):
             try:

@@ -82,7 +82,7 @@ class Records:
         store = self._store
         with store.database.transaction():
             for agent in store.activity.agents(run_id):
-                if f"{agent.id}.".startswith(f"{agent_id}."):
+                if agent.status == "running" and f"{agent.id}.".startswith(f"{agent_id}."):
                     ended = replace(agent, status="failed", error=cause, ended_at=time.time(), doing="", stuck="")
                     store.activity.put_agent(run_id, ended)
             for hold in store.holds.of(run_id):

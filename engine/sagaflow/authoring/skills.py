@@ -28,6 +28,8 @@ LongText = Annotated[str, Field(json_schema_extra={"format": "multiline"})]
 ProjectPath = Annotated[str, Field(json_schema_extra={"format": "project-path"})]
 """An argument that names a file or folder to work on. The launch checks that it exists and takes it into the
 snapshot, and the skill gets it relative to the project's root. A path outside the project picks the project."""
+ProjectFile = Annotated[str, Field(json_schema_extra={"format": "project-path", "fileOnly": True})]
+"""A ProjectPath that must be a file."""
 
 
 @dataclass(frozen=True)

@@ -32,6 +32,8 @@ def check_arguments(model: type[BaseModel], text: str | None, given: Mapping[str
             checked[name] = os.path.realpath(directory / os.path.expanduser(checked[name]))
             if not os.path.exists(checked[name]):
                 raise BadArguments({name: f"there is no file or folder {checked[name]}"})
+            if fields[name].get("fileOnly") and not os.path.isfile(checked[name]):
+                raise BadArguments({name: f"{checked[name]} is not a file"})
     return checked
 
 

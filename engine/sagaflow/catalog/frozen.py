@@ -64,15 +64,14 @@ def freeze(paths: Paths, folder: Path, package: str = "") -> Path:
 def enable_imports(paths: Paths) -> None:
     if not _homes:
         sys.meta_path.insert(0, _Finder())
-    if home(paths) not in _homes:
-        _homes.append(home(paths))
+    _homes[:] = [*(folder for folder in _homes if folder != home(paths)), home(paths)]
 
 
 def with_original_paths(text: str) -> str:
     """Point the paths in a traceback at the files that the author edits."""
     for folder in _homes:
         for copy in set(re.findall(rf"{re.escape(str(folder))}/{PREFIX}[0-9a-f]+(?=/)", text)):
-            text = text.replace(copy, _manifest(Path(copy))["origin"])
+            text = text.replace(copy, _manifest(_find(Path(copy).name) or Path(copy))["origin"])
     return text
 
 
@@ -158,12 +157,12 @@ class _Loader(SourceFileLoader):
 
 class _Finder:
     def find_spec(self, name: str, path: Sequence[str] | None, target: object = None) -> ModuleSpec | None:
-        if not name.startswith(PREFIX):
+        package, *inner = name.split(".")
+        if not name.startswith(PREFIX) or not (copy := _find(package)):
             return None
-        if path is not None:
-            spec = PathFinder.find_spec(name, path)
-        elif not (copy := _find(name)):
-            return None
+        if inner:
+            # Not `path`: one process may have loaded the same copy from another root, which is now gone.
+            spec = PathFinder.find_spec(name, [str(copy.joinpath(*inner[:-1]))])
         elif (copy / "__init__.py").exists():
             spec = spec_from_file_location(name, copy / "__init__.py")
         else:

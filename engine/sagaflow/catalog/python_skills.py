@@ -56,7 +56,7 @@ def _check(skill: Skill[Any], copy: Path) -> None:
             raise SkillError(f"The argument {name} would look at the disk on each replay. Make it a plain Path.")
     for name, module in list(sys.modules.items()):
         if name.partition(".")[0] == copy.name and (source := getattr(module, "__file__", "") or "").endswith(".py"):
-            check_determinism(Path(source))
+            check_determinism(copy / source.partition(f"{copy.name}/")[2])
 
 
 def _locate(error: BaseException, copy: Path, file: Path) -> str:

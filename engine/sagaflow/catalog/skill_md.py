@@ -116,6 +116,10 @@ class _Fields:
                 self.nodes[plain_key] = value
             elif "tool" in plain_key:
                 raise SkillError(f"{where}: there is no key {key.value}. Did you mean allowed-tools?")
+        for number, line in enumerate(header.split("\n"), 1):
+            named = None if line.lstrip().startswith("#") else _TOOLS_KEY.search(line)
+            if named and f"{(named[1] or '').lower()}allowedtools" not in self.nodes:
+                raise SkillError(f"{file}:{number}: {named[0].strip(' :')} must be a key at the start of its line.")
 
     def place(self, key: str) -> str:
         return f"{self._file}:{self.nodes[key].start_mark.line + 1 if key in self.nodes else 1}"

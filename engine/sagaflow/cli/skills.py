@@ -1,7 +1,7 @@
 """`skills`, `skills NAME` and `skills new NAME`."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -45,8 +45,14 @@ def print_skill(skill: "SkillInfo") -> None:
     rows: list[list[str]] = []
     for name, field in skill.schema["properties"].items():
         default = "required" if name in skill.schema.get("required", ()) else str(field.get("default") or "")
-        choices = f" One of: {', '.join(map(str, field['enum']))}" if "enum" in field else ""
+        choices = "".join(map(_range_of, field.get("anyOf", [field])))
         rows.append(
             [f"--{name.replace('_', '-')}" + " or TEXT" * (not rows), default, field.get("description", "") + choices]
         )
     print_table(["ARGUMENT", "DEFAULT", "MEANING"], rows)
+
+
+def _range_of(field: dict[str, Any]) -> str:
+    if "enum" in field:
+        return f" ({', '.join(map(str, field['enum']))})"
+    return f" ({field['minimum']} to {field['maximum']})" if {"minimum", "maximum"} <= field.keys() else ""

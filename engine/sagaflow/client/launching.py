@@ -136,7 +136,7 @@ class Launch:
 
     def _choose_project(self, *, outside: bool) -> tuple[Path, Path | None]:
         """The root, and the one file to take from it where the rest of that folder is no project."""
-        from sagaflow.workspace.snapshot import find_root
+        from sagaflow.workspace.snapshot import find_root, is_ignored
 
         root = find_root(self._directory)
         targets = [Path(self._values[name]) for name in self._path_fields]
@@ -144,7 +144,7 @@ class Launch:
             return root, None
         target = Path(os.path.commonpath(targets))
         root = find_root(target if target.is_dir() else target.parent)
-        if outside:
+        if outside or is_ignored(root, target):
             root = target if target.is_dir() else target.parent
         return root, target if target.is_file() and (outside or not (root / ".git").exists()) else None
 

@@ -2,10 +2,11 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
 
 import obstore
 from obstore.exceptions import BaseError
-from obstore.store import from_url
+from obstore.store import S3Store
 
 from sagaflow.cluster.sealing import Seal
 from sagaflow.domain import settings
@@ -17,7 +18,9 @@ class ObjectBlobs:
         self._url = section.url
         self._seal = seal
         with self._explained():
-            self._store = from_url(section.url, **section.options)  # type: ignore[call-overload]
+            options: Any = section.options
+            plain_http = section.options.get("endpoint", "").startswith("http://")
+            self._store = S3Store.from_url(section.url, config=options, client_options={"allow_http": plain_http})
 
     async def put(self, run_id: str, name: str, content: bytes) -> None:
         with self._explained():

@@ -18,8 +18,7 @@ class Activity:
     def put_agent(self, run_id: str, agent: AgentRecord) -> None:
         self._db.rows(
             "INSERT INTO agents VALUES (?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO UPDATE SET running = excluded.running, "
-            "since = excluded.since, stuck = excluded.stuck, cost_usd = excluded.cost_usd, record = excluded.record "
-            "WHERE running",
+            "since = excluded.since, stuck = excluded.stuck, cost_usd = excluded.cost_usd, record = excluded.record",
             *(run_id, agent.id, agent.status == "running", agent.since, agent.stuck, agent.usage.cost_usd),
             json.dumps(asdict(agent)),
         )

@@ -13,6 +13,7 @@ def write_result(
     troubled = status in (Status.FAILED, Status.CANCELLED)
     sections = [f"# {status}\n\n{reason}" if troubled else "", report or summary]
     if report or status != Status.DONE:
+        sections.append(_files(store, run_id))
         sections += [
             _steps(store, run_id) if troubled else "",
             _changes(store, run_id, status),
@@ -28,13 +29,11 @@ def give_up(store: Store, run_id: str, status: Status, reason: str) -> None:
     """End a run whose workflow is gone, and say what that left in effect."""
     left = [step.action for step in store.audit.in_effect(run_id)]
     reason += f" Left uncompensated: {', '.join(left)}." if left else ""
-    earlier = store.paths.run_folder(run_id) / REPORT
-    report = earlier.read_text() if earlier.exists() else ""
-    write_result(store, run_id, status, reason, "", "", report.partition(_FOOTER)[0])
+    # The report of a run that was waiting to apply its changes is still worth reading.
+    if (earlier := store.paths.run_folder(run_id) / REPORT).exists():
+        earlier.replace(earlier.with_name("report-before-the-end.md"))
+    write_result(store, run_id, status, reason, "", "", "")
     store.close_run(run_id, status, reason)
-
-
-_FOOTER = "## Cost\n"
 
 
 def _steps(store: Store, run_id: str) -> str:
@@ -45,6 +44,12 @@ def _steps(store: Store, run_id: str) -> str:
         if step.kind != "read"
     ]
     return "\n".join(["## Steps\n", *lines]) if lines else ""
+
+
+def _files(store: Store, run_id: str) -> str:
+    saved = sorted(store.paths.run_folder(run_id).glob("[!.]*"))
+    lines = [f"- `{file}`" for file in saved if file.name not in (REPORT, "result.json", "changes.patch")]
+    return "\n".join(["## Files\n", *lines]) if lines else ""
 
 
 def _changes(store: Store, run_id: str, status: Status) -> str:
@@ -67,6 +72,6 @@ def _agents(store: Store, run_id: str) -> list[str]:
     cached = usage.cache_read_tokens / max(usage.prompt_tokens, 1)
     return [
         "\n".join(["## Agents that failed\n", *failed]) if failed else "",
-        f"{_FOOTER}\n{dollars(usage.cost_usd)} for {len(agents)} agent{'s' * (len(agents) > 1)}: "
+        f"## Cost\n\n{dollars(usage.cost_usd)} for {len(agents)} agent{'s' * (len(agents) > 1)}: "
         f"{usage.prompt_tokens:,} tokens in ({cached:.0%} from the cache) and {usage.output_tokens:,} out.",
     ]

@@ -35,6 +35,14 @@ async def remote(method: Callable[Concatenate[Any, P], Awaitable[T]], /, *args: 
     return await on_queue("", method, *args)
 
 
+async def committed(method: Callable[Concatenate[Any, P], Awaitable[T]], /, *args: P.args, **_: P.kwargs) -> T:
+    """A quick activity that is never cut short, and that runs only once Temporal has recorded what led to it.
+
+    A local one may run for a workflow task that a crash then erases. A gate must not open or close on such grounds.
+    """
+    return await uninterrupted(on_queue("", method, *args))
+
+
 async def on_queue(queue: str, method: Callable[..., Awaitable[T]], *args: Any) -> T:
     return await _start(method, args, queue, workflow.ActivityCancellationType.WAIT_CANCELLATION_COMPLETED)  # type: ignore[no-any-return]
 

@@ -11,7 +11,7 @@ from sagaflow.domain.controls import Control
 from sagaflow.domain.records import AgentRecord, AuditEntry, Event, EventKind, Hold, HoldKind
 from sagaflow.domain.spec import Decision
 from sagaflow.domain.text import head_and_tail, plain
-from sagaflow.workflows.calls import local
+from sagaflow.workflows.calls import committed, local
 
 _LONGEST_EVENT = 4000
 _RECENT_EVENTS = 50
@@ -62,7 +62,7 @@ class Desk:
 
     async def audit_control(self, action: str, detail: str = "") -> None:
         entry = AuditEntry(self.key("control"), "decision", action, "user", workflow.time(), detail)
-        await local(Records.audit, self.run_id, entry)
+        await committed(Records.audit, self.run_id, entry)
 
     async def ask(self, kind: HoldKind, reason: str, detail: str = "", about_step: str = "") -> Decision:
         """Wait for a person. `about_step` is the step that a skip would leave uncompensated."""
@@ -72,7 +72,7 @@ class Desk:
         entry = None
         try:
             await self.save()
-            await local(Records.open_hold, self.run_id, hold)
+            await committed(Records.open_hold, self.run_id, hold)
             await workflow.wait_condition(lambda: hold.id in self._decisions)
             decision = self._decisions[hold.id]
             detail = f"{reason} → {decision.text}" if decision.text else reason
@@ -82,7 +82,7 @@ class Desk:
             return decision
         finally:
             try:
-                await local(Records.close_hold, self.run_id, hold.id, entry)
+                await committed(Records.close_hold, self.run_id, hold.id, entry)
             finally:
                 del self._open[hold.id]
 

@@ -19,7 +19,7 @@ from sagaflow.domain.errors import SagaFlowError, SkillError
 from sagaflow.domain.records import Status
 from sagaflow.domain.spec import Message, RunSpec
 from sagaflow.domain.text import one_line
-from sagaflow.workflows.calls import local, remote, stop, uninterrupted
+from sagaflow.workflows.calls import committed, local, remote, stop, uninterrupted
 from sagaflow.workflows.desk import Desk, keep_saving, refuse
 from sagaflow.workflows.runtime import WorkflowRuntime
 from sagaflow.workflows.saga import ROOT, Saga
@@ -67,17 +67,19 @@ class RunWorkflow:
             return await self._desk.decide(control)
         if control.action == "resume":
             try:
-                await local(Records.resume, self._id, self._desk.key("control"), control.budget_usd, control.endpoint)
+                await committed(
+                    Records.resume, self._id, self._desk.key("control"), control.budget_usd, control.endpoint
+                )
             except SagaFlowError as error:
                 raise refuse(str(error)) from None
             self._saga.paused = False
             return ""
         if control.action == "cancel":
             self._cancel("You cancelled it.")
-            await local(Records.set_compensating, self._id, True, True)
+            await committed(Records.set_compensating, self._id, True, True)
         else:
             self._saga.paused = True
-            await local(Records.pause, self._id)
+            await committed(Records.pause, self._id)
         await self._desk.audit_control(control.action)
         return ""
 

@@ -1,6 +1,8 @@
 """Starts git: either cut off from all of the user's settings, or as the user's own, only to ask it questions."""
 
+import errno
 import os
+import re
 import shutil
 import subprocess
 from collections.abc import Iterable, Mapping, Sequence
@@ -10,6 +12,7 @@ from pathlib import Path
 from sagaflow.domain.errors import WorkspaceError
 
 LISTING_SECONDS = 60
+_DISK_FULL = re.compile(rb"No space left|quota exceeded|Out of diskspace|unable to write", re.IGNORECASE)
 
 ISOLATED = {
     "LC_ALL": "C",
@@ -57,6 +60,8 @@ def run(
     except (FileNotFoundError, NotADirectoryError):
         raise WorkspaceError(f"{directory} no longer exists") from None
     if done.returncode not in accept:
+        if _DISK_FULL.search(done.stderr):  # Unlike git's other failures, this one passes, so callers may wait it out.
+            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), str(directory))
         raise GitError(f"git failed in {directory}: {done.stderr.decode(errors='replace').strip()[-1000:]}")
     return done.stdout
 

@@ -23,6 +23,10 @@ def find_root(directory: Path) -> Path:
     return repository.top if repository and not is_too_wide(repository.top) else directory
 
 
+def is_ignored(root: Path, path: Path) -> bool:
+    return path != root and bool(git.ask(root, "check-ignore", "--", str(path), accept=(0, 1, 128)))
+
+
 def is_too_wide(folder: Path) -> bool:
     return Path.home().resolve().is_relative_to(folder)
 

@@ -5,7 +5,7 @@ from typing import Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from sagaflow import ProjectPath
+from sagaflow import ProjectFile
 
 from ..patterns.prompting import Said
 
@@ -15,7 +15,7 @@ Verdict = Literal["supported", "contradicted", "mixed", "unverified", "unchecked
 class Arguments(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
-    path: ProjectPath = Field(min_length=1, description="The proposal, as a text or Markdown file")
+    path: ProjectFile = Field(min_length=1, description="The proposal, as a text or Markdown file")
     max_claims: int = Field(12, ge=1, le=40, description="The most claims to fact-check")
     web: bool = Field(True, description="Check claims on the web; searches reveal what the claims are about")
 
