@@ -1,0 +1,34 @@
+"""The case as agents are told it."""
+
+from sagaflow import Prompts, head_and_tail
+
+from ..patterns import markdown as md
+from ..patterns.fixing import faults_of, shown
+from ..patterns.judge import SELF_RATINGS
+from ..patterns.prompting import material
+from .models import Case, Suspect
+
+PROMPTS = Prompts(__file__)
+
+
+def stated(suspect: Suspect) -> str:
+    return material(f"hypothesis-{suspect.number}", suspect.hypothesis.model_dump_json(indent=1, exclude=SELF_RATINGS))
+
+
+def facts(case: Case) -> str:
+    """Only what the user said and what the engine saw, so that a judge may have it."""
+    probes = [material("probe", f"{each.probe.question}\n{shown(each.checked, 3000)}") for each in case.observations]
+    fixes = [
+        material("fix-that-failed-and-was-undone", f"{head_and_tail(each.diff, 12_000)}\n{faults_of(each.verdict)}")
+        for each in case.attempts
+    ]
+    return md.document(material("request-of-the-user", case.symptom), shown(case.failure), *probes, *fixes)
+
+
+def ruled_out(case: Case) -> str:
+    lines = [
+        f"{each.hypothesis.title}: {each.dismissal or 'its fix failed'}"
+        for each in case.suspects
+        if each.dismissal or each.tried
+    ]
+    return material("ruled-out", "\n".join(lines)) if lines else ""

@@ -1,0 +1,121 @@
+from dataclasses import dataclass, field
+from typing import Literal
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from sagaflow import LongText
+
+from ..patterns.checks import CheckArgument, Checked, Command, TimeoutArgument
+from ..patterns.fixing import Work
+from ..patterns.guard import Verdict
+from ..patterns.judge import Ruling
+from ..patterns.prompting import Said, Scenario
+from ..patterns.quotes import Passage
+from ..patterns.tampering import MayChangeArgument
+
+
+class Arguments(BaseModel):
+    model_config = ConfigDict(extra="forbid", str_strip_whitespace=True)
+
+    symptom: LongText = Field(min_length=1, max_length=100_000, description="What goes wrong, and what should happen")
+    reproduction: Command = Field("", description="A command that fails because of it; by default a test is written")
+    num_hypotheses: int = Field(4, ge=1, le=8, description="How many agents look for the cause at once")
+    check: CheckArgument = ""
+    timeout: TimeoutArgument = 600
+    may_change: MayChangeArgument = []
+
+
+class Reproduction(BaseModel):
+    account: Said = Field(description="What the test does and how it fails; or what you tried, if you found no way")
+    command: Command = Field(description="Runs only that test, from the project's root; empty if you found no way")
+
+
+class Hypothesis(Passage):
+    title: Said = Field(description="The cause, in one line")
+    mechanism: Scenario = Field(description="Each step from the quoted code to the failure that was seen")
+    falsified_by: Said = Field(description="An observation that would prove this wrong")
+    confidence: Literal["high", "medium", "low"]
+
+
+class Theory(BaseModel):
+    examined: Said = Field(description="What you traced, and what that rules out")
+    hypothesis: Hypothesis | None = Field(description="null if the code supports none")
+
+
+class Probe(BaseModel):
+    question: Said = Field(description="A question of fact, with the answer yes or no")
+    command: Command = Field(min_length=1, description="Exits with 0, and prints YES or NO as its last line")
+    yes_if: list[int] = Field(description="The numbers of the hypotheses that are wrong unless it prints YES")
+    no_if: list[int] = Field(description="The numbers of the hypotheses that are wrong unless it prints NO")
+
+
+class Probes(BaseModel):
+    probes: list[Probe] = Field(max_length=6)
+
+
+class DesignReport(BaseModel):
+    shared_assumption: Scenario = Field(description="What all the failed fixes took for granted")
+    diagnosis: Scenario = Field(description="What in the design lets this fault exist, or why you cannot tell")
+    options: list[Said] = Field(max_length=5, description="Ways forward, each with its cost; the best first")
+
+
+@dataclass
+class Suspect:
+    number: int
+    hypothesis: Hypothesis
+    is_quoted: bool
+    ruling: Ruling | None = None
+    borne_out: int = 0
+    contradicted: bool = False
+    tried: bool = False
+
+    @property
+    def dismissal(self) -> str:
+        """Why it is out of the running."""
+        if not self.is_quoted:
+            return "its quote is not in the file"
+        if self.ruling and self.ruling.verdict == "refuted":
+            return "refuted by its judge"
+        return "contradicted by a probe" if self.contradicted else ""
+
+
+@dataclass(frozen=True)
+class Observation:
+    probe: Probe
+    checked: Checked
+    answer: str
+    """YES or NO; empty if the probe broke."""
+
+
+@dataclass(frozen=True)
+class Attempt:
+    suspect: Suspect
+    work: Work | None
+    diff: str
+    verdict: Verdict
+
+
+@dataclass
+class Case:
+    """All that is known so far."""
+
+    symptom: str
+    failure: Checked
+    suspects: list[Suspect] = field(default_factory=list)
+    observations: list[Observation] = field(default_factory=list)
+    attempts: list[Attempt] = field(default_factory=list)
+    gaps: list[str] = field(default_factory=list)
+
+    @property
+    def standing(self) -> list[Suspect]:
+        """Those that are neither dismissed nor tried, the best supported first."""
+        left = [each for each in self.suspects if not each.dismissal and not each.tried]
+        return sorted(left, key=lambda each: (-each.borne_out, not each.ruling or each.ruling.verdict != "confirmed"))
+
+    @property
+    def worth_fixing(self) -> list[Suspect]:
+        """One for each place that is blamed, so that theorists who agree do not use up the fixes on one idea."""
+        best: dict[str, Suspect] = {}
+        for suspect in self.standing:
+            best.setdefault(suspect.hypothesis.place, suspect)
+        return list(best.values())
