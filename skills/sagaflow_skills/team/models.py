@@ -1,0 +1,47 @@
+from typing import Annotated, Self
+
+from pydantic import BaseModel, ConfigDict, Field, model_validator
+from pydantic.json_schema import SkipJsonSchema
+
+from sagaflow import LongText
+
+from ..patterns.checks import CheckArgument, TimeoutArgument
+from ..patterns.prompting import Said
+from ..patterns.requirements import Requirements
+from ..patterns.tampering import MayChangeArgument
+
+Workers = Annotated[int, Field(ge=1, le=16, description="The most workers at once")]
+
+
+class Arguments(BaseModel):
+    model_config = ConfigDict(extra="forbid", str_strip_whitespace=True)
+
+    task: LongText = Field(min_length=1, max_length=200_000, description="What is to be built or changed")
+    check: CheckArgument = ""
+    n_workers: Workers = 3
+    max_fix_iters: int = Field(3, ge=0, le=10, description="The most rounds of fixes after the merge")
+    timeout: TimeoutArgument = 600
+    may_change: MayChangeArgument = []
+    plan: SkipJsonSchema[str] = ""
+    """For a calling skill: a design that is agreed already, and only needs dividing."""
+    prd: SkipJsonSchema[Requirements | None] = None
+    """For a calling skill: requirements that are written already."""
+
+
+class Assignment(BaseModel):
+    title: Said = Field(description="Two to five words")
+    instructions: Said = Field(description="What to build, with the exact names and signatures that others rely on")
+    files: list[str] = Field(description="The files that it changes or creates, its tests included")
+    depends_on: list[int] = Field(description="The earlier assignments whose code it needs, counted from 1")
+
+
+class Breakdown(BaseModel):
+    approach: Said = Field(description="The design and the interfaces between the parts, for all workers to read")
+    assignments: list[Assignment] = Field(min_length=1, max_length=24)
+
+    @model_validator(mode="after")
+    def _is_in_order(self) -> Self:
+        for number, assignment in enumerate(self.assignments, 1):
+            if not set(assignment.depends_on) <= set(range(1, number)):
+                raise ValueError(f"assignment {number} may depend only on those before it, counted from 1")
+        return self
