@@ -1,0 +1,69 @@
+from sagaflow import Result
+
+from ..patterns import markdown as md
+from ..patterns.check_report import checks_section, loop_sections, shortfall
+from ..patterns.fixing import Loop
+from ..patterns.guard import Guard
+from ..patterns.requirements import Requirements, Reviewed, scope_notes, trace_section
+from .models import Journey
+
+JUDGES = ("correctness", "security", "quality")
+
+
+def stage_file(stage: str) -> str:
+    return f"{stage.lower()}-report.md"
+
+
+def no_requirements() -> Result:
+    summary = "No work was done: the idea could not be turned into requirements."
+    return Result(summary, done=False, outcome="no-requirements", report=f"# {summary}")
+
+
+def stopped(journey: Journey, prd: Requirements) -> Result:
+    stage, result = list(journey.stages.items())[-1]
+    summary = f"Stopped at the {stage} stage. {result.summary}"
+    details = result.report.partition("\n")[2].strip()
+    report = md.document(f"# {md.text(summary)}", _stages(journey), details, _untraced(prd, stage))
+    return Result(summary, done=False, outcome=f"stopped-at-{stage.lower()}", report=report)
+
+
+def conclude(journey: Journey, prd: Requirements, guard: Guard, loop: Loop, judges: dict[str, Reviewed]) -> Result:
+    done = loop.ending == "passed"
+    if done:
+        met = md.count(len(prd.requirements), "requirement")
+        outcome, summary = "verified", f"Done: {met} traced to the code, the checks pass, and all three judges approve."
+    else:
+        outcome, summary = shortfall(loop)
+    defects = [f"{md.code(each.place)} {md.text(each.title)} ({each.severity})" for each in journey.defects]
+    remarks = [md.labelled(name, each) for name, review in judges.items() for each in review.remarks]
+    report = md.document(
+        f"# {md.text(summary)}",
+        md.text(prd.goal),
+        trace_section(prd.requirements, judges.get(JUDGES[0])),
+        checks_section(guard.before, loop.verdict),
+        md.section("Judges", md.table(["Judge", "Ruling", "What it examined"], _rulings(judges)), md.bullets(remarks)),
+        _stages(journey),
+        md.section("Defects that QA sent back", md.bullets(defects)),
+        loop_sections(loop),
+        md.section("Not covered", md.bullets([*scope_notes(prd), *journey.gaps])),
+    )
+    return Result(summary, done=done, outcome=outcome, report=report)
+
+
+def _rulings(judges: dict[str, Reviewed]) -> list[tuple[str, str, str]]:
+    return [
+        (name, "**objects**" if judges[name].objections else "approves", md.text(judges[name].examined))
+        if name in judges
+        else (name, "**no ruling**", "")
+        for name in JUDGES
+    ]
+
+
+def _stages(journey: Journey) -> str:
+    rows = [(stage, md.text(each.summary), md.code(stage_file(stage))) for stage, each in journey.stages.items()]
+    return md.section("Stages", md.table(["Stage", "Result", "Its full report, in the run's folder"], rows))
+
+
+def _untraced(prd: Requirements, stage: str) -> str:
+    """The team's report has its own table."""
+    return "" if stage == "execute" else trace_section(prd.requirements, None)
