@@ -8,10 +8,9 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
-from sagaflow import programs
 from sagaflow.domain.paths import Paths
 from sagaflow.testing import Harness
-from tests.support import PROGRAM_CACHE, QUICK_SETTINGS, isolate
+from tests.support import QUICK_SETTINGS, isolate, use_cached_programs
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -22,9 +21,7 @@ def pytest_configure(config):
     home = tempfile.mkdtemp(prefix="sagaflow-home-")
     config.add_cleanup(lambda: shutil.rmtree(home, ignore_errors=True))
     isolate(Path(home))
-    os.environ["SAGAFLOW_TEMPORAL_BIN"] = str(programs.temporal(PROGRAM_CACHE))
-    bubblewrap = programs.bubblewrap(PROGRAM_CACHE)
-    os.environ["PATH"] += os.pathsep + str(bubblewrap.parent)
+    use_cached_programs()
 
 
 @pytest.fixture(autouse=True)

@@ -4,10 +4,13 @@ import os
 import shutil
 import subprocess
 import sys
+import tempfile
 import textwrap
 import time
+from contextlib import contextmanager
 from pathlib import Path
 
+from sagaflow import programs
 from sagaflow.domain.paths import Paths
 
 REPOSITORY = Path(__file__).parent.parent
@@ -38,6 +41,25 @@ def isolate(home):
     os.environ["PATH"] = os.pathsep.join(
         folder for folder in folders if folder in ("/usr/bin", "/bin") or not shutil.which("claude", path=folder)
     )
+
+
+def use_cached_programs():
+    os.environ["SAGAFLOW_TEMPORAL_BIN"] = str(programs.temporal(PROGRAM_CACHE))
+    os.environ["PATH"] += os.pathsep + str(programs.bubblewrap(PROGRAM_CACHE).parent)
+
+
+@contextmanager
+def scratch_home(keep=lambda: False):
+    """What conftest does for tests, for a script that is run by hand. Yields a folder to work in."""
+    folder = Path(tempfile.mkdtemp(prefix="sagaflow-"))
+    (folder / "home").mkdir()
+    isolate(folder / "home")
+    use_cached_programs()
+    try:
+        yield folder
+    finally:
+        if not keep():
+            shutil.rmtree(folder, ignore_errors=True)
 
 
 def until(condition, timeout=60, interval=0.02):

@@ -27,6 +27,7 @@ from sagaflow.store.blobs import Blobs
 T = TypeVar("T")
 
 _CONTROL_SECONDS = 60
+_RESTART_SECONDS = 10
 _QUERY_TIMEOUT = timedelta(seconds=2)
 
 
@@ -37,11 +38,13 @@ class Link:
         self._connections: dict[object, Client] = {}
         threading.Thread(target=self._loop.run_forever, daemon=True, name="sagaflow-link").start()
 
-    def call(self, work: Callable[[Client], Awaitable[T]], *, sealed: bool = True) -> T:
+    def call(
+        self, work: Callable[[Client], Awaitable[T]], *, sealed: bool = True, patience: float = _RESTART_SECONDS
+    ) -> T:
         async def connected() -> T:
             try:
                 async with asyncio.timeout(_CONTROL_SECONDS):
-                    return await work(await self._client(sealed))
+                    return await work(await self._patiently_connected(sealed, patience))
             except (RPCError, TimeoutError) as error:
                 cause = str(error) or f"no answer in {_CONTROL_SECONDS} s"
                 raise DaemonError(f"Temporal: {cause}. `sagaflow doctor` checks each part.") from error
@@ -102,7 +105,7 @@ class Link:
             seen: Live = replace(live, pulse=await latest_pulse(client, pending))
             return seen
 
-        return self.call(look)
+        return self.call(look, patience=0)
 
     def conversation(self, run_id: str, head: str) -> Json:
         setup, messages = self.run(Conversations(self.blobs(), load_seal(self._store)).load(run_id, head))
@@ -110,6 +113,17 @@ class Link:
 
     def blobs(self) -> Blobs:
         return open_blobs(self._store.paths, load_settings(self._store.paths), load_seal(self._store))
+
+    async def _patiently_connected(self, sealed: bool, patience: float) -> Client:
+        """The supervisor may be starting the server again just now."""
+        deadline = self._loop.time() + patience
+        while True:
+            try:
+                return await self._client(sealed)
+            except DaemonError:
+                if self._loop.time() > deadline or not daemon_status(self._store.paths).supervisor_pid:
+                    raise
+                await asyncio.sleep(0.05)
 
     async def _client(self, sealed: bool) -> Client:
         status = daemon_status(self._store.paths)

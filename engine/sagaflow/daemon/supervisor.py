@@ -53,7 +53,7 @@ class Child:
         if self.process or self.lease.holder() is not None:
             if now - self._started_at > _HEALTHY_AFTER_SECONDS:
                 self._crashes, self.problem = 0, ""
-        elif now >= self.next_start:
+        elif time.monotonic() >= self.next_start:
             self._started_at = now
             try:
                 self.process = self._spawn()

@@ -148,7 +148,7 @@ class WorkerProcess:
             # Most activities are waiting for something. The governor and the step pool cap the real work.
             max_concurrent_activities=5000,
             max_eager_activity_reservations_per_workflow_task=16,
-            sticky_queue_schedule_to_start_timeout=timedelta(seconds=5),
+            sticky_queue_schedule_to_start_timeout=timedelta(seconds=2),
             **_HEARTBEATS,
         )
 

@@ -26,6 +26,7 @@ class Request:
     """As reported to the client, with simulated caching. It has no cost."""
     finished: bool = False
     """A whole message was sent. False after an error, a fault or a hang-up."""
+    finished_at: float = 0
     abandoned: bool = False
     """The client hung up before the reply's end."""
 

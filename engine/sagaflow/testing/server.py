@@ -149,7 +149,7 @@ class ScriptedModel:
 
         def finishing() -> None:
             # Set before the last bytes go, so that whoever has the reply sees it set.
-            request.finished = True
+            request.finished, request.finished_at = True, time.time()
 
         send = client.stream_message if request.body.get("stream") else client.send_message
         return send(message, reply, finishing)

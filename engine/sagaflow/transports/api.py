@@ -19,6 +19,7 @@ from sagaflow.domain.credentials import Credentials
 from sagaflow.transports.body import encode, request_body
 from sagaflow.transports.failures import api_failure, failure, stream_failures
 from sagaflow.transports.pricing import priced
+from sagaflow.transports.silence import silence_limit
 from sagaflow.transports.stream import MessageStream
 
 if TYPE_CHECKING:
@@ -120,8 +121,7 @@ async def _receive(client: "AsyncAnthropic", body: bytes, stream: MessageStream,
     import httpx2
     from anthropic import AsyncStream
 
-    now = asyncio.get_running_loop().time
-    async with asyncio.timeout(request.silence_seconds) as silence:
+    async with silence_limit(request.silence_seconds) as heard:
         response = await client.post("/v1/messages", cast_to=httpx2.Response, content=body, stream=True)
         assert isinstance(response, httpx2.Response)
         try:
@@ -136,7 +136,7 @@ async def _receive(client: "AsyncAnthropic", body: bytes, stream: MessageStream,
                     raise api_failure(200, _parsed(raw.data.encode()), request.credentials)
                 if raw.data and (event := from_json(raw.data))["type"] != "ping":
                     stream.feed(event)
-                    silence.reschedule(now() + (_CLOSING_SECONDS if stream.stop_reason else request.silence_seconds))
+                    heard(_CLOSING_SECONDS if stream.stop_reason else None)
         finally:
             await response.aclose()
 

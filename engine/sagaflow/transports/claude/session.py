@@ -4,7 +4,6 @@ The channel also carries MCP, so the tools need no port and no token. After a re
 waits on those calls, and then on a hook that is answered only when the next message is wanted.
 """
 
-import asyncio
 import uuid
 from pathlib import Path
 
@@ -22,6 +21,7 @@ from sagaflow.transports.claude.translation import (
     tool_use_ids,
 )
 from sagaflow.transports.failures import classify, failure
+from sagaflow.transports.silence import silence_limit
 from sagaflow.transports.stream import MessageStream
 
 _GATE = {"PostToolBatch": [{"hookCallbackIds": ["gate"], "timeout": command.PATIENCE_SECONDS}]}
@@ -127,7 +127,7 @@ class Session:
 
     async def _next(self) -> Json:
         """The next message that is a sign of progress, once the control channel has been served."""
-        async with asyncio.timeout(self._request.silence_seconds):
+        async with silence_limit(self._request.silence_seconds):
             message = await self.process.receive()
             while message["type"] == "keep_alive" or message.get("event", {}).get("type") == "ping":
                 message = await self.process.receive()
