@@ -1,9 +1,11 @@
 """The Textual application: it draws the board, hands it the keys, and does for the views what needs a terminal."""
 
+import os
 import subprocess
 import threading
 import time
 from collections.abc import Callable
+from dataclasses import dataclass
 from functools import partial
 from importlib import import_module
 from pathlib import Path
@@ -31,12 +33,10 @@ from sagaflow_tui.views.session import Session
 T = TypeVar("T")
 
 
+@dataclass
 class _Finished(Message):
-    """Carries a thread's outcome to the event loop."""
-
-    def __init__(self, then: Callable[[], object]) -> None:
-        super().__init__()
-        self.then = then
+    job: threading.Thread
+    then: Callable[[], object]
 
 
 class _Answered(Message):
@@ -60,9 +60,9 @@ class Dashboard(App[None], inherit_bindings=False):
         clock: Callable[[], float] = time.time,
     ) -> None:
         """`run` is the id of the run to show first. `label` stays on screen above every view."""
-        super().__init__()
+        # With the terminal's own colours, Textual honours NO_COLOR by sending none, and not by sending greys.
+        super().__init__(ansi_color="NO_COLOR" in os.environ or None)
         self.animation_level = "none"
-        self.ansi_color = self.no_color or None
         self.themes = themes or Themes(client.paths.config)
         self.feed = Feed(client.revision, lambda: self.post_message(_Answered()))
         self.session = Session(client, self.feed, self, directory, clock)
@@ -102,6 +102,7 @@ class Dashboard(App[None], inherit_bindings=False):
         self.redraw()
 
     def on__finished(self, message: _Finished) -> None:
+        self.jobs.discard(message.job)
         self.feed.refresh()
         self.attempt(message.then)
 
@@ -131,11 +132,9 @@ class Dashboard(App[None], inherit_bindings=False):
     def work(self, job: Callable[[], T], then: Callable[[T], object]) -> None:
         def run() -> None:
             try:
-                self.post_message(_Finished(partial(then, job())))
+                self.post_message(_Finished(thread, partial(then, job())))
             except Exception as error:
-                self.post_message(_Finished(partial(self.tell, explain(error), trouble=True)))
-            finally:
-                self.jobs.discard(thread)
+                self.post_message(_Finished(thread, partial(self.tell, explain(error), trouble=True)))
 
         thread = threading.Thread(target=run, daemon=True)
         self.jobs.add(thread)

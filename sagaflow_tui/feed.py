@@ -55,6 +55,8 @@ class Feed:
         self._threads: dict[str, threading.Thread] = {}
         self._asked: set[str] = set()
         self._closed = False
+        self.pending: set[str] = set()
+        """The names that the latest frame had to do without."""
 
     @overload
     def get(
@@ -74,11 +76,13 @@ class Feed:
             lane.question = _Question(read, given, every)
             lane.wake.set()
         lane.question.every = every
+        if not lane.question.answered:
+            self.pending.add(name)
         return lane.question.answer
 
     @contextmanager
     def frame(self) -> Iterator[None]:
-        self._asked.clear()
+        self._asked, self.pending = set(), set()
         yield
         for name in self._lanes.keys() - self._asked:
             self._lanes[name].question = None
@@ -91,10 +95,6 @@ class Feed:
     @property
     def problems(self) -> dict[str, str]:
         return {name: problem for name in self._lanes if (problem := self.problem(name))}
-
-    @property
-    def pending(self) -> set[str]:
-        return {name for name, lane in self._lanes.items() if lane.question and not lane.question.answered}
 
     def refresh(self) -> None:
         for lane in self._lanes.values():

@@ -107,3 +107,17 @@ def _problem(action: str, key: str, chosen: Mapping[str, str]) -> str:
     if not _KEY.fullmatch(key):
         return f"{key!r} is not a key. Write it like x, ctrl+x, f2 or pagedown."
     return f"{key} is already given to {chosen[key]}." if chosen.get(key, action) != action else ""
+
+
+def key_table() -> str:
+    """For the manual."""
+    keymap, rows = Keymap(), ["| Keys | Action | Id |", "|---|---|---|"]
+    for name, group in GROUPS.items():
+        rows.append(f"| **{name}** | | |")
+        for action in group:
+            rows.append(f"| {' '.join(f'`{key}`' for key in keymap.keys(action.id))} | {action.help} | `{action.id}` |")
+    return "\n".join(rows)
+
+
+if __name__ == "__main__":
+    print(key_table())

@@ -9,14 +9,15 @@ from textual.widgets import Input
 from sagaflow.domain.text import one_line
 from sagaflow_tui.screens.base import Overlay
 from sagaflow_tui.text.lines import BLANK, Line, cell, fit, line, span, spread
+from sagaflow_tui.text.words import button
 from sagaflow_tui.views.board import movement
 from sagaflow_tui.views.boxes import thumb_rows
 from sagaflow_tui.views.dialogs import Dialog, Option, Picker
 from sagaflow_tui.views.panels import Listing, Page, Panel
 from sagaflow_tui.widgets.canvas import Canvas
 
-_KEYS_BESIDE_TEXT = ("up", "down", "pageup", "pagedown")
-_MOVES = dict(zip(_KEYS_BESIDE_TEXT, ("up", "down", "page_up", "page_down"), strict=True))
+_MOVES = {"up": "up", "down": "down", "pageup": "page_up", "pagedown": "page_down"}
+"""The keys that still move while text is being typed."""
 
 
 class _Window(Overlay):
@@ -25,6 +26,8 @@ class _Window(Overlay):
         self.panel = panel
         self.canvas = Canvas("body")
         self.entry = None if placeholder is None else Input(placeholder=placeholder, compact=True)
+        if self.entry:
+            self.entry.cursor_blink = False
         self._frame = Vertical(classes="window")
         self._frame.border_title = Content(one_line(title))
 
@@ -57,16 +60,14 @@ class DialogScreen(_Window):
             yield from filter(None, [self.canvas, self.entry, self._buttons])
 
     def draw(self) -> None:
-        width = min(self.app.size.width - 4, 110 if self.dialog.wide else 72)
+        width = min(self.app.size.width - 2, 110 if self.dialog.wide else 70)
         self.page.show(None, self.dialog.body(width - 3))
         most = max(self.app.size.height - 7 - 2 * bool(self.entry), 1)
         self._paint(width, min(max(self.page.count, 2 * self.page.loading, 1), most))
         labels = [*((choice.key, choice.label) for choice in self.dialog.choices), ("esc", self.dialog.close)]
-        buttons: Line = BLANK
+        buttons = line(" ")
         for number, (key, label) in enumerate(labels):
-            lit = number == self._highlighted
-            looks = ("bold reverse primary", "reverse primary") if lit else ("bold accent on-surface", "on-surface")
-            buttons += line(" ", span(f" {key}", looks[0], str(number)), span(f" {label} ", looks[1], str(number)))
+            buttons += button(key, label, str(number), lit=number == self._highlighted)
         self._buttons.show([BLANK, buttons], self.dashboard.painter)
 
     def press(self, event: events.Key) -> bool:
@@ -75,7 +76,7 @@ class DialogScreen(_Window):
         action = self.dashboard.session.keys.action(event.key, event.character)
         if event.key == "escape":
             self.close()
-        elif self.entry and event.key not in (*_KEYS_BESIDE_TEXT, "tab") and (not pressed or pressed == "enter"):
+        elif self.entry and event.key not in (*_MOVES, "tab") and (not pressed or pressed == "enter"):
             return False
         elif pressed:
             self._choose(keys.index(pressed))
@@ -123,7 +124,7 @@ class PickerScreen(_Window):
             yield from filter(None, [self.entry, self.canvas])
 
     def draw(self) -> None:
-        width = min(self.app.size.width - 4, 96)
+        width = min(self.app.size.width - 2, 96)
         options = self.picker.matching(self._typed)
         column = min(max((len(each.name) for each in self.picker.options() or ()), default=0) + 2, width // 3)
 

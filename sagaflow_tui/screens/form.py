@@ -3,9 +3,9 @@
 from textual import events, on
 from textual.app import ComposeResult
 from textual.binding import Binding
-from textual.containers import Vertical, VerticalScroll
+from textual.containers import Vertical
 from textual.content import Content
-from textual.widgets import Checkbox, Input, Select, Static, TextArea
+from textual.widgets import Input, Static, TextArea
 
 from sagaflow.domain.errors import BadArguments
 from sagaflow.domain.records import RunRecord, ScheduleInfo
@@ -13,8 +13,10 @@ from sagaflow.domain.text import one_line
 from sagaflow_tui.feed import explain
 from sagaflow_tui.screens.base import Overlay
 from sagaflow_tui.text.lines import line, span
+from sagaflow_tui.text.words import button
 from sagaflow_tui.views.launch import LaunchForm, command_line
 from sagaflow_tui.widgets.canvas import Canvas
+from sagaflow_tui.widgets.choices import Choices
 from sagaflow_tui.widgets.fields import FieldRow
 
 _BUTTONS = (("ctrl+s", "Launch", "launch"), ("ctrl+o", "Copy command", "copy"), ("esc", "Cancel", "close"))
@@ -43,7 +45,7 @@ class FormScreen(Overlay):
         with Vertical(classes="window", id="form") as window:
             window.border_title = Content(one_line(f"Launch {self.form.skill.name}"))
             window.border_subtitle = Content(one_line(f"in {self.form.directory}"))
-            with VerticalScroll(can_focus=False, id="fields"):
+            with Vertical(id="fields"):
                 yield Static(Content(one_line(self.form.skill.description)), id="about")
                 yield from (row for row in self.rows if not row.field.is_option)
                 yield Static("This run", id="options")
@@ -55,23 +57,15 @@ class FormScreen(Overlay):
         self._changed()
 
     def draw(self) -> None:
-        buttons = line(span("Launching…", "warning")) if self._busy else ()
-        for key, label, action in () if self._busy else _BUTTONS:
-            looks = (
-                ("bold reverse primary", "reverse primary")
-                if action == "launch"
-                else ("bold accent on-surface", "on-surface")
-            )
-            buttons += line(span(f" {key}", looks[0], action), span(f" {label} ", looks[1], action), " ")
-        self._buttons.show([buttons], self.dashboard.painter)
+        buttons = tuple(each for shown in _BUTTONS for each in button(*shown, lit=shown[2] == "launch"))
+        self._buttons.show([line(span("Launching…", "warning")) if self._busy else buttons], self.dashboard.painter)
 
     def press(self, event: events.Key) -> bool:
         return self._busy and event.key != "escape"
 
     @on(Input.Changed)
     @on(TextArea.Changed)
-    @on(Checkbox.Changed)
-    @on(Select.Changed)
+    @on(Choices.Changed)
     def _changed(self) -> None:
         for row in self.rows:
             if self.form.values[row.field] != row.value:

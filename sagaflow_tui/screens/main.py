@@ -20,6 +20,7 @@ class MainScreen(Surface):
         self.board = board
         self.canvas = Canvas("board")
         self._filter = Input(compact=True, select_on_focus=False, disabled=True)
+        self._filter.cursor_blink = False
         self._filter_bar = Horizontal(Static(" / "), self._filter, id="filter")
         self._patient_until = 0.0
 

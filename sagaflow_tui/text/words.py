@@ -73,6 +73,11 @@ def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'s' * (number != 1)}"
 
 
-def bar(share: float, width: int, look: str) -> Line:
+def button(key: str, label: str, action: str, *, lit: bool) -> Line:
+    looks = ("bold reverse primary", "reverse primary") if lit else ("bold accent on-surface", "on-surface")
+    return line(span(f" {key}", looks[0], action), span(f" {label} ", looks[1], action), " ")
+
+
+def bar(share: float, width: int, look: str, symbols: str = "━─") -> Line:
     filled = max(round(min(share, 1) * width), share > 0)
-    return line(span("━" * filled, f"bold {look}"), span("─" * (width - filled), "border"))
+    return line(span(symbols[0] * filled, look), span(symbols[1] * (width - filled), "border"))

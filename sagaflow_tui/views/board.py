@@ -15,7 +15,7 @@ from sagaflow_tui.views.panels import FAR, Listing, Panel
 from sagaflow_tui.views.runs import RunsView
 from sagaflow_tui.views.schedules import SchedulesView
 from sagaflow_tui.views.session import Session
-from sagaflow_tui.views.skills import SkillsView, launch_options
+from sagaflow_tui.views.skills import SkillsView, catalogue, launch_options
 from sagaflow_tui.views.status import Status
 from sagaflow_tui.views.view import Hint, View
 
@@ -57,6 +57,8 @@ class Board:
     def draw(self, width: int, height: int, *, patient: bool = False) -> list[Line]:
         """While `patient`, the right side keeps its last picture until the new one has been read, and never blinks."""
         self.status.update(self.first_rows_shown)
+        if self.first_rows_shown and self.session.skills is None and not self.status.overview.open_runs:
+            catalogue(self.session)  # with nothing to watch, a launch is likely to come next
         if width < _SMALLEST[0] or height < _SMALLEST[1]:
             return [line("The window is too small.")]
         view, single = self.view, self.zoomed or width < TWO_COLUMNS_FROM

@@ -125,7 +125,7 @@ def _chart(rows: list[Spend], width: int, look: str) -> list[Line]:
         line(
             *cell(row.group, 16, "" if row.runs else "muted"),
             span(f" {dollars(row.cost_usd) if row.runs else '·':>8} ", "" if row.runs else "muted"),
-            *bar(row.cost_usd / most, width - 37, look),
+            *bar(row.cost_usd / most, width - 37, look, "▆ "),
             span(f" {counted(row.runs, 'run') * bool(row.runs):>10}", "muted"),
         )
         for row in rows

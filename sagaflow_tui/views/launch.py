@@ -21,6 +21,7 @@ Kind = Literal["text", "long text", "path", "revision", "number", "switch", "cho
 _BY_FORMAT: dict[str, Kind] = {
     "multiline": "long text",
     "project-path": "path",
+    "project-file": "path",
     "path": "path",
     "file-path": "path",
     "directory-path": "path",

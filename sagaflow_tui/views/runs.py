@@ -43,10 +43,9 @@ class RunsView(View[RunRecord]):
         feed, listing = self.session.feed, self.listing
         at_last_row = listing.moved and listing.index == listing.count - 1
         found = feed.get("runs", find_runs, self.session.client, self.filter, self._everything, self._pinned)
-        problem = feed.problem("runs")
-        rows = found.runs if found else [] if problem else None
+        rows = found.runs if found else [] if feed.problem("runs") else None
         listing.show(rows, lambda run: self._rows(run, width), 1 if width >= ONE_LINE_FROM else 2)
-        listing.empty = problem or f"No runs yet. {self.session.keys['new']} launches one."
+        listing.empty = f"No runs yet. {self.session.keys['new']} launches one."
         listing.corner = BLANK
         if not found:
             return
@@ -92,13 +91,14 @@ class RunsView(View[RunRecord]):
         if not (run := self.listing.selected):
             return ["new", "quit"]
         hints: list[Hint] = ["back" if self.focus else "open", *["answer"] * run.needs_person]
-        if self.focus and self.shown.tab.name not in ("Agents", "Timeline"):
+        if self.focus and not self._in_tree:
             return [*hints, "next_tab", *self.shown.tab.hints]
         if run.status.closed:
             changes = {"applied": ["undo"], "kept": ["apply"], "undone": ["apply"]}.get(run.changes, [])
             return [*hints, "next_tab", *changes, "new", "again", "filter", "problem"]
         if self.focus:
-            return [*hints, "inspect", "retry", "steer", "skip", "next_tab", "next_pane", "zoom"]
+            live = self.shown.tree.agent and self.shown.tree.agent.status == "running"
+            return [*hints, "inspect", *(["retry", "steer", "skip"] if live else []), "next_tab", "next_pane", "zoom"]
         return [*hints, "new", "problem", "inspect", "next_tab", "pause", "cancel", "filter"]
 
     def set_filter(self, text: str) -> None:
@@ -151,7 +151,7 @@ class RunsView(View[RunRecord]):
         self._agent_controls().skip()
 
     def do_steer(self) -> None:
-        AgentControls(self.session, self.chosen.id, self.shown.tree.agent if self.focus else None).steer()
+        AgentControls(self.session, self.chosen.id, self.shown.tree.agent if self._in_tree else None).steer()
 
     def do_copy(self) -> None:
         if not self.focus:
@@ -163,18 +163,22 @@ class RunsView(View[RunRecord]):
         tab, data = self.shown.tab, self.shown.data
         self.session.shell.work(lambda: tab.place(data), lambda place: self.session.shell.edit(*place))
 
+    @property
+    def _in_tree(self) -> bool:
+        return self.focus > 0 and self.shown.tab.name in ("Agents", "Timeline")
+
     def _agent_controls(self) -> AgentControls:
         run, agent = self.shown.data.run, self.shown.tree.agent
-        # With the list in focus, a run that waits is the subject, not an agent that has ended.
-        ended = agent and agent.status != "running" and not self.focus and not run.status.closed
+        # An open run is the subject, not an agent of it that has ended, unless the cursor is on that agent.
+        ended = agent and agent.status != "running" and not self._in_tree and not run.status.closed
         return AgentControls(self.session, run.id, None if ended else agent)
 
     def _rows(self, run: RunRecord, width: int) -> list[Line]:
         progress = f"{run.agents_ended}/{run.agents_total}" * (run.agents_total > 0 and not run.status.closed)
-        figures = f" {progress} {age(self.session.clock() - run.created_at):>3} {dollars(run.cost_usd):>6}"
+        figures = f" {progress:>5} {age(self.session.clock() - run.created_at):>3} {dollars(run.cost_usd):>6}"
         state, gist = run_state(run).label(10), span(_gist(run), "muted")
         if width < ONE_LINE_FROM:
-            return [spread(line(state, span(run.skill, "bold")), line(figures), width), line(" " * 10, gist)]
+            return [spread(line(state, span(run.skill, "bold")), line(figures), width), line("  ", gist)]
         return [spread(line(state, *cell(run.skill, 15, "bold"), " ", gist), line(figures), width)]
 
 

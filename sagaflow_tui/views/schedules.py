@@ -27,15 +27,13 @@ class SchedulesView(View[ScheduleInfo]):
         def rows(schedule: ScheduleInfo) -> list[Line]:
             left = line((PAUSED if schedule.paused else _ACTIVE).label(10), span(schedule.id, "bold"))
             about = span(" · ".join(filter(None, [schedule.when, schedule.title])), "muted")
-            return [spread(left, line(f" {self._next(schedule)}"), width), line(" " * 10, about)]
+            return [spread(left, line(f" {self._next(schedule)}"), width), line("  ", about)]
 
         session = self.session
-        found, problem = session.feed.get("schedules", _all, session.client, every=2), session.feed.problem("schedules")
+        found = session.feed.get("schedules", _all, session.client, every=2)
         fitting = found and [each for each in found if fits(self.filter, each.id, each.skill, each.title)]
-        self.listing.show([] if problem and not found else fitting, rows, 2)
-        self.listing.empty = (
-            problem or f"No schedules. Press {session.keys['new']}, choose a skill, and fill in repeat."
-        )
+        self.listing.show(fitting, rows, 2)
+        self.listing.empty = f"No schedules. Press {session.keys['new']}, choose a skill, and fill in repeat."
 
     def detail(self, item: ScheduleInfo, width: int) -> Sequence[Panel]:
         unknown = "not while it is paused" if item.paused else "not known while the worker is down"

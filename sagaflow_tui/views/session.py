@@ -12,6 +12,7 @@ from sagaflow_tui.keys import Keymap
 from sagaflow_tui.views.dialogs import Dialog, Picker
 
 if TYPE_CHECKING:
+    from sagaflow.catalog.discovery import SkillInfo
     from sagaflow_tui.views.launch import LaunchForm
 
 T = TypeVar("T")
@@ -45,6 +46,7 @@ class Session:
     clock: Callable[[], float]
     show_run: Callable[[str], None] = lambda _: None
     show_view: Callable[[str], None] = lambda _: None
+    skills: "list[SkillInfo] | None" = None
     keys: Keymap = field(default_factory=Keymap)
     daemon: DaemonStatus = field(default_factory=DaemonStatus)
 

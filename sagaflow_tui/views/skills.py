@@ -32,10 +32,9 @@ class SkillsView(View["SkillInfo"]):
             about = span(skill.description or skill.error, "muted")
             return [spread(line(span(skill.name, "bold")), line(mark), width), line("  ", about)]
 
-        skills, problem = _catalogue(self.session), self.session.feed.problem("skills")
+        skills = catalogue(self.session)
         fitting = skills and [each for each in skills if fits(self.filter, each.name, each.description)]
-        self.listing.show([] if problem else fitting, rows, 2)
-        self.listing.empty = problem
+        self.listing.show(fitting, rows, 2)
 
     def detail(self, item: "SkillInfo", width: int) -> Sequence[Panel]:
         lines = wrap(item.error, width, "error") if item.error else wrap(item.description, width)
@@ -62,11 +61,13 @@ class SkillsView(View["SkillInfo"]):
 
 
 def launch_options(session: Session, prefix: str = "") -> list[Option] | None:
-    if (skills := _catalogue(session)) is None:
+    if (skills := catalogue(session)) is None:
         return None
     usable = [skill for skill in skills if not skill.error]
     return [Option(prefix + skill.name, skill.description, partial(open_form, session, skill)) for skill in usable]
 
 
-def _catalogue(session: Session) -> "list[SkillInfo] | None":
-    return session.feed.get("skills", session.client.skills, session.directory, every=30)
+def catalogue(session: Session) -> "list[SkillInfo] | None":
+    """The last one serves while it is read again."""
+    session.skills = session.feed.get("skills", session.client.skills, session.directory, every=30) or session.skills
+    return session.skills

@@ -34,7 +34,8 @@ class View(ABC, Generic[T]):
     def key(self, item: T) -> object: ...
 
     @abstractmethod
-    def fill_listing(self, width: int) -> None: ...
+    def fill_listing(self, width: int) -> None:
+        """It asks the feed under the view's own name, in lower case."""
 
     @abstractmethod
     def detail(self, item: T, width: int) -> Sequence[Panel]: ...
@@ -61,7 +62,9 @@ class View(ABC, Generic[T]):
         if item is None:
             self.welcome(detail_width)
             self.panels, self.focus = [listing, self.page], 0
-            if self.filter:
+            if problem := self.session.feed.problem(self.name.lower()):
+                listing.empty, listing.loading = problem, False
+            elif self.filter:
                 listing.empty = f"Nothing fits. {self.session.keys['back']} clears the filter."
         else:
             self.panels = [listing, *self.detail(item, detail_width)]

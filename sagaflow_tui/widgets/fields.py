@@ -7,12 +7,13 @@ from textual.app import ComposeResult
 from textual.containers import Horizontal, Vertical
 from textual.content import Content
 from textual.suggester import Suggester, SuggestFromList
-from textual.widgets import Checkbox, Input, Select, Static, TextArea
+from textual.widgets import Input, Static, TextArea
 
 from sagaflow.domain.text import one_line
 from sagaflow_tui.views.launch import Field, complete_path
+from sagaflow_tui.widgets.choices import Choices
 
-_HINTS = {"path": "→ completes", "revision": "a git revision", "JSON": "JSON, or one item"}
+_HINTS = {"path": "→ completes", "JSON": "JSON, or one item"}
 
 
 class PathSuggester(Suggester):
@@ -24,18 +25,13 @@ class PathSuggester(Suggester):
         return await asyncio.to_thread(complete_path, self._directory, value)
 
 
-class Switch(Checkbox):
-    """It says yes or no, where Textual's own tells them apart by colour."""
-
-    def render(self) -> Content:
-        return Content("[x] yes  " if self.value else "[ ] no   ") + self.label.stylize("$muted")
-
-
 class FieldRow(Horizontal):
     def __init__(self, field: Field, value: str, directory: Path) -> None:
         super().__init__()
         self.field = field
         self.control = _control(field, value, directory)
+        if isinstance(self.control, Input | TextArea):
+            self.control.cursor_blink = False
         hint = "" if field.is_option else " · ".join(filter(None, [field.help, _HINTS.get(field.kind)]))
         self._help = Static(Content(one_line(hint)), classes="help")
         self._help.display = bool(hint)
@@ -48,33 +44,19 @@ class FieldRow(Horizontal):
 
     @property
     def value(self) -> str:
-        control = self.control
-        if isinstance(control, TextArea):
-            return control.text
-        if isinstance(control, Switch):
-            return str(control.value).lower()
-        return control.value if isinstance(control.value, str) else ""
+        return self.control.text if isinstance(self.control, TextArea) else self.control.value
 
     def show_problem(self, problem: str) -> None:
         self._problem.update(Content(f"✗ {one_line(problem)}"))
         self._problem.display = bool(problem)
 
 
-def _control(field: Field, value: str, directory: Path) -> Input | TextArea | Switch | Select[str]:
+def _control(field: Field, value: str, directory: Path) -> Input | TextArea | Choices:
     placeholder = one_line(field.help if field.is_option else field.default)
-    if field.kind == "switch":
-        return Switch(Content(placeholder * field.is_option), (value or field.default) == "true", compact=True)
-    if field.kind == "choice":
-        options = [(Content(one_line(choice)), choice) for choice in field.choices]
-        chosen = next((each for each in (value, field.default) if each in field.choices), Select.NULL)
-        optional = field.default not in field.choices
-        return Select(
-            options,
-            prompt="choose" if field.required else "automatic",
-            value=chosen,
-            allow_blank=optional,
-            compact=True,
-        )
+    if field.kind in ("switch", "choice"):
+        labels = {each: each for each in field.choices} or {"false": "no", "true": "yes"}
+        unset = {} if field.default in labels else {"": "unset" if field.required else "auto"}
+        return Choices(unset | labels, value or field.default, placeholder * field.is_option)
     if field.kind == "long text" or "\n" in value:
         return TextArea(value, compact=True, highlight_cursor_line=False, placeholder=Content(placeholder))
     suggesters = {

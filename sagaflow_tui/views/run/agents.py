@@ -41,18 +41,18 @@ class Tree(Listing[Node]):
         if data is self._data:
             return
         phases: dict[str, list[AgentRecord]] = {} if data.agents else {data.run.phase: []}
-        by_id = {agent.id: number for number, agent in enumerate(data.agents)}
-        for agent in sorted(data.agents, key=lambda each: [by_id.get(part, 0) for part in _lineage(each.id)]):
+        agents = sorted(data.agents, key=lambda each: [(len(part), part) for part in each.id.split(".")])
+        for agent in agents:
             phases.setdefault(agent.phase, []).append(agent)
         self._data = data
         self.nodes = []
-        for name, agents in phases.items():
-            self.nodes += [Phase(name, agents), *agents]
+        for name, members in phases.items():
+            self.nodes += [Phase(name, members), *members]
         self.name_width = max((len(each.name) + 2 * each.id.count(".") for each in data.agents), default=0) + 2
         self.show(self.nodes, self._draw)
         if not self.moved and data.agents:
             watched = self.agent.id if self.agent else ""
-            self.select(min(data.agents, key=lambda each: (_calm(each), each.id != watched)).id)
+            self.select(min(agents, key=lambda each: (_calm(each), each.id != watched)).id)
 
     def name_cell(self, agent: AgentRecord, width: int) -> Line:
         return cell("  " * agent.id.count(".") + agent.name, min(self.name_width, width * 2 // 5) - 1)
@@ -137,11 +137,6 @@ def vitals(agent: AgentRecord, stream: Stream, now: float, width: int) -> list[L
     words = [f"turn {agent.turns + (agent.doing != 'tool')}"]
     words += [f"{name} {value}" for name, value in timings(agent, stream, now) if value]
     return wrap(" · ".join(words), width, "error" if agent.stuck else "muted")
-
-
-def _lineage(agent_id: str) -> list[str]:
-    parts = agent_id.split(".")
-    return [".".join(parts[: depth + 1]) for depth in range(len(parts))]
 
 
 def _calm(agent: AgentRecord) -> int:

@@ -10,6 +10,7 @@ from sagaflow.domain.records import AgentRecord, Pulse
 from sagaflow.domain.text import dollars, duration, head_and_tail
 from sagaflow_tui.feed import ONCE
 from sagaflow_tui.text.lines import BLANK, Line, facts, line, section, span, wrap
+from sagaflow_tui.text.words import counted
 from sagaflow_tui.views.run.agents import Watcher, timings
 from sagaflow_tui.views.run.reading import RunData, run_data
 from sagaflow_tui.views.session import Session
@@ -73,7 +74,7 @@ def inspection(session: Session, run: str, agent_id: str) -> Callable[[int], lis
             ("doing", f"{agent.detail}, for {duration(now - agent.since)}" if agent.detail else ""),
             *(timings(agent, stream, now) if stream else []),
             ("last error", agent.error or "none"),
-            ("so far", f"{agent.turns} turns, {dollars(agent.usage.cost_usd)}"),
+            ("so far", f"{counted(agent.turns, 'turn')}, {dollars(agent.usage.cost_usd)}"),
         ]
         request = feed.get("request", _request, client, run, agent_id, agent.conversation, width, every=ONCE)
         missing = wrap(feed.problem("request") or "Loading…", width, "muted")

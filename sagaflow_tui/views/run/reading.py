@@ -13,7 +13,7 @@ from sagaflow_tui.text.words import clock_time
 
 SCROLLBACK_LINES = 5000
 _LARGEST_FILE_BYTES = 2_000_000
-_MOST_PREVIEW_LINES = 6
+_MOST_PREVIEW_LINES = 4
 _EVENTS = {
     "phase": ("◆", "bold accent"),
     "note": ("·", ""),
@@ -91,7 +91,9 @@ def run_log(client: Client, run: str, width: int) -> Iterator[Stream]:
 
 def event_lines(event: Event, width: int) -> list[Line]:
     symbol, look = _EVENTS.get(event.kind, (" ", ""))
-    lines = wrap(event.text.strip(), width, look, line(span(clock_time(event.at), "muted"), span(f" {symbol} ", look)))
+    lines = wrap(
+        event.text.strip("\n"), width, look, line(span(clock_time(event.at), "muted"), span(f" {symbol} ", look))
+    )
     if event.kind in ("start", "result") and (more := len(lines) - _MOST_PREVIEW_LINES) > 1:
         return [*lines[:_MOST_PREVIEW_LINES], line(span(f"{'':11}… {more} more lines", "italic muted"))]
     return lines

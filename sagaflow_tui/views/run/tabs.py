@@ -67,7 +67,9 @@ class DiffTab(Tab):
         self.page.show(None, feed.get("diff", reading.changes, self.session.client, run.id, width, every=3))
         self.page.empty = feed.problem("diff") or "It has changed no file."
         self.page.loading &= not feed.problem("diff")
-        self.page.note = line(span(run.changes or "in its own copy", "muted")) if self.page.count else BLANK
+        self.page.note = (
+            line(span("applied" if run.changes == "applied" else "not applied", "muted")) if self.page.count else BLANK
+        )
         return [self.page]
 
     def copied(self, data: RunData) -> str:
