@@ -24,6 +24,7 @@ def read(tmp_path, text, encoding="utf-8"):
     [
         "\ufeff" + CLEAN,
         CLEAN.replace("\n", "\r\n"),
+        CLEAN.replace(": ", ":\xa0"),
         "\n\n" + CLEAN.replace("\n", "  \n") + "\n\n",
         CLEAN.replace("allowed-tools", "Allowed_Tools").replace("Read", "read"),
         CLEAN.replace("allowed-tools", "allowedTools").replace(", ", " "),

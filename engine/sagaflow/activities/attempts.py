@@ -14,7 +14,7 @@ from sagaflow.store import Store
 
 T = TypeVar("T")
 
-BEAT_SECONDS = 0.15
+_BEAT_SECONDS = 0.15
 _TAIL_CHARACTERS = 3000
 
 
@@ -90,9 +90,10 @@ async def to_the_end(future: "asyncio.Future[T]", on_cancel: Callable[[], None])
 
 
 async def _beat(progress: Progress, quiet_seconds: float) -> None:
-    beat_at, reported = 0.0, progress.output_at
+    """Each heartbeat is a write on the server, so only new text is worth an early one."""
+    beat_at, reported = time.monotonic(), ""
     while True:
-        await asyncio.sleep(BEAT_SECONDS if progress.output_at or quiet_seconds <= 1 else quiet_seconds)
-        if progress.output_at != reported or time.monotonic() - beat_at >= quiet_seconds:
-            beat_at, reported = time.monotonic(), progress.output_at
-            activity.heartbeat(Pulse(time.time(), reported, progress.text))
+        await asyncio.sleep(_BEAT_SECONDS if quiet_seconds <= 1 else quiet_seconds)
+        if progress.text != reported or time.monotonic() - beat_at >= quiet_seconds:
+            beat_at, reported = time.monotonic(), progress.text
+            activity.heartbeat(Pulse(time.time(), progress.output_at, reported))

@@ -8,7 +8,7 @@ from temporalio import activity
 from sagaflow.activities.host import Host
 from sagaflow.activities.messages import Addition, Clearance, Update
 from sagaflow.domain.errors import ControlRefused, LimitExceeded
-from sagaflow.domain.limits import MAX_AGENTS_PER_RUN
+from sagaflow.domain.limits import MAX_AGENTS_PER_RUN, TOO_MANY_AGENTS
 from sagaflow.domain.paths import write_atomically
 from sagaflow.domain.records import AuditEntry, Finding, Hold, HoldKind, Status
 from sagaflow.domain.text import dollars
@@ -54,10 +54,8 @@ class Records:
         store, conversations, run_id, head = self._store, self._host.conversations, update.run, addition.head
         assert update.agent
         if addition.setup:
-            if store.runs.get(run_id).agents_total >= MAX_AGENTS_PER_RUN and not store.activity.agent(
-                run_id, update.agent.id
-            ):
-                raise LimitExceeded(f"A run may start at most {MAX_AGENTS_PER_RUN:,} agents.")
+            if not await self.has_room(run_id, 1) and not store.activity.agent(run_id, update.agent.id):
+                raise LimitExceeded(TOO_MANY_AGENTS)
             tools = [_DECLARATIONS[name] for name in addition.built_in_tools] + addition.setup.tools
             head = await conversations.start(run_id, addition.setup.model_copy(update={"tools": tools}))
         if addition.blocks:
@@ -75,6 +73,10 @@ class Records:
         return Clearance(
             head=head, blocked=blocked, spent_usd=spent, budget_usd=budget, endpoint=endpoint, access=access
         )
+
+    @activity.defn
+    async def has_room(self, run_id: str, more_agents: int) -> bool:
+        return self._store.runs.get(run_id).agents_total + more_agents <= MAX_AGENTS_PER_RUN
 
     @activity.defn
     async def lose_agent(self, run_id: str, agent_id: str, cause: str) -> None:

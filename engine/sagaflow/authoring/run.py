@@ -18,7 +18,7 @@ from sagaflow.authoring.skills import Result, Skill
 from sagaflow.authoring.steps import StepFunction
 from sagaflow.authoring.workspace import Workspace
 from sagaflow.domain.errors import AgentFailed, LimitExceeded, LockCycle, PermanentError, SkillError, StepFailed
-from sagaflow.domain.limits import MAX_SKILL_DEPTH
+from sagaflow.domain.limits import MAX_BRANCHES, MAX_SKILL_DEPTH
 from sagaflow.domain.project import MAIN_WORKSPACE
 from sagaflow.domain.records import Finding
 from sagaflow.domain.spec import Recovery
@@ -55,6 +55,8 @@ class Run:
 
         If one fails, the others are stopped, all are compensated, and its error is raised.
         """
+        if len(branches) > MAX_BRANCHES:
+            raise LimitExceeded(f"{len(branches):,} branches were asked for at once; the limit is {MAX_BRANCHES:,}.")
 
         async def together() -> list[T]:
             tasks = [asyncio.ensure_future(branch) for branch in branches]

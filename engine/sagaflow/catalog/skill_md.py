@@ -94,7 +94,7 @@ def _split(lines: list[str], file: Path) -> tuple[str, str]:
     last = next((number for number in range(first + 1, len(lines)) if re.fullmatch(r"---+\s*", lines[number])), None)
     if last is None:
         raise SkillError(f"{file}:{first + 1}: the frontmatter that starts here has no closing `---`.")
-    header = "\n" * (first + 1) + "\n".join(line.rstrip() for line in lines[first + 1 : last])
+    header = "\n" * (first + 1) + "\n".join(line.replace("\xa0", " ").rstrip() for line in lines[first + 1 : last])
     return header, "\n".join(lines[last + 1 :]).strip()
 
 

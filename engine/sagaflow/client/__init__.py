@@ -3,6 +3,7 @@
 import os
 import time
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -11,7 +12,7 @@ from typing import TYPE_CHECKING, Any, Self
 from sagaflow.client.controls import Controls
 from sagaflow.client.reading import PATCH
 from sagaflow.domain.errors import ControlRefused, DaemonError, UsageError
-from sagaflow.domain.records import Event, Live, RunRecord
+from sagaflow.domain.records import Event, Live, Pulse, RunRecord
 
 if TYPE_CHECKING:
     from sagaflow.catalog.discovery import SkillInfo
@@ -137,6 +138,14 @@ class Client(Controls):
                 current = replace(live.agent, stuck=record.stuck if same_action else live.agent.stuck)
                 return Live(current, events + live.events, live.pulse)
         return Live(record, events)
+
+    def pulse(self, run: str, agent_id: str) -> Pulse | None:
+        """The latest heartbeat of an agent, which costs half of what `live` does. None where there is none."""
+        from sagaflow.domain.controls import workflow_id
+
+        with suppress(DaemonError):
+            return self._link.pulse(workflow_id(self._id(run), agent_id))
+        return None
 
     def last_request(self, run: str, agent: str) -> dict[str, Any]:
         """The model, system prompt, tools and messages of the agent's latest model call."""

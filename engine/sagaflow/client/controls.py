@@ -59,9 +59,11 @@ class Controls(Reading):
             raise UsageError("budget: it must be a number of dollars above 0")
         run_id, credentials = self._open(run).id, Credentials.from_environment()
         transport = self._store.holds.access(run_id)[0].partition("-")[0]
-        waited_for_key = any(hold.kind == "credentials" for hold in self.holds(run_id))
-        # Only a run that cannot reach its model is moved to this shell's endpoint.
-        troubled = waited_for_key or any(agent.error and agent.status == "running" for agent in self.agents(run_id))
+        waits = {hold.kind for hold in self.holds(run_id)}
+        waited_for_key = "credentials" in waits
+        # A run is moved to this shell's endpoint only where a resume can mean nothing else.
+        retrying = any(agent.error and agent.status == "running" for agent in self.agents(run_id))
+        troubled = waited_for_key or (retrying and budget_usd is None and not waits & {"pause", "budget"})
         usable = credentials.has_key if transport == "api" else credentials.claude_binary
         endpoint = remember(self.paths, credentials, transport) if usable and troubled else ""
         try:

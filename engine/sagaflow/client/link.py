@@ -19,7 +19,7 @@ from sagaflow.daemon.status import daemon_status
 from sagaflow.domain.controls import CONTROL, LIVE, Control
 from sagaflow.domain.conversation import Json
 from sagaflow.domain.errors import ControlRefused, DaemonError
-from sagaflow.domain.records import Live
+from sagaflow.domain.records import Live, Pulse
 from sagaflow.domain.settings import load_settings
 from sagaflow.store import Store
 from sagaflow.store.blobs import Blobs
@@ -104,6 +104,12 @@ class Link:
                 return None
             seen: Live = replace(live, pulse=await latest_pulse(client, pending))
             return seen
+
+        return self.call(look, patience=0)
+
+    def pulse(self, workflow: str) -> Pulse | None:
+        async def look(client: Client) -> Pulse | None:
+            return await latest_pulse(client, await pending_activities(client, workflow))
 
         return self.call(look, patience=0)
 

@@ -92,7 +92,7 @@ class Reading:
     def report(self, run: str) -> str:
         """Markdown; empty until the run has a result."""
         path = self.run(run).report_path
-        return Path(path).read_text() if path and os.path.exists(path) else ""
+        return Path(path).read_text("utf-8") if path and os.path.exists(path) else ""
 
     def artifacts(self, run: str) -> list[Path]:
         """The files in the run's folder: its report, its patches and what the skill saved."""

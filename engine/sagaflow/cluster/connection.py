@@ -1,6 +1,6 @@
 """Connects to the embedded server or to the user's cluster."""
 
-from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -24,8 +24,10 @@ def open_blobs(paths: Paths, settings: Settings, seal: Seal) -> Blobs:
 
 
 def sealed_converter(seal: Seal, blobs: Blobs) -> DataConverter:
-    return replace(
-        pydantic_data_converter,
+    # The SDK would build a new one for each workflow and each payload, and lose its cache of type adapters.
+    shared: Any = partial(getattr, pydantic_data_converter, "payload_converter")
+    return DataConverter(
+        payload_converter_class=shared,
         payload_codec=SealingCodec(seal, blobs),
         failure_converter_class=DefaultFailureConverterWithEncodedAttributes,
     )

@@ -18,7 +18,8 @@ from sagaflow.store.blobs import Blobs
 _SEALED = b"binary/sagaflow-sealed"
 _STORED = b"binary/sagaflow-stored"
 _NONCE_BYTES = 12
-_LARGEST_INLINE_BYTES = 16_384
+# Hundreds of these must fit in the 4 MB of one workflow task.
+_LARGEST_INLINE_BYTES = 4096
 # No converter knows this encoding, so whatever gets such a payload fails before it can act.
 _FORGED = Payload(metadata={"encoding": b"not-sealed-with-this-key"})
 

@@ -9,7 +9,7 @@ import sagaflow
 def build_id() -> str:
     checksum = 0
     for parent, folders, names in os.walk(os.path.dirname(sagaflow.__file__)):
-        folders[:] = []  # DEVELOPMENT sorted(name for name in folders if name not in ("__pycache__", "cli", "testing"))
+        folders[:] = sorted(name for name in folders if name not in ("__pycache__", "cli", "testing"))
         for name in sorted(names):
             with open(os.path.join(parent, name), "rb") as file:
                 checksum = zlib.crc32(file.read(), checksum)

@@ -2,9 +2,10 @@
 
 import json
 import os
+import sqlite3
+from pathlib import Path
 
 from sagaflow.domain.paths import Paths
-from sagaflow.store.database import Database
 
 # Claude Code takes 10,000, and counts a character outside the basic plane as two.
 _MOST_CHARACTERS = 9000
@@ -17,22 +18,21 @@ _OPENING = (
 )
 
 
-def briefing(paths: Paths, directory: str) -> str:
+def briefing(paths: Paths, directory: Path) -> str:
     """Empty where there is nothing to tell."""
-    if not os.path.exists(paths.store_file):
+    if not paths.store_file.exists():
         return ""
-    database = Database(paths.store_file, str)
-    around = [directory]
-    while (parent := os.path.dirname(around[-1])) != around[-1]:
-        around.append(parent)
+    # Importing the store would double the time of the hook.
+    query = sqlite3.connect(paths.store_file, timeout=1).execute
+    around = [str(folder) for folder in (directory, *directory.parents)]
     unread = (
         "SELECT run, inbox.status, inbox.summary, inbox.project FROM inbox CROSS JOIN runs ON runs.id = run "
         "WHERE NOT read {} ORDER BY inbox.number DESC LIMIT ?"
     )
-    rows = database.rows("SELECT id, status, reason, project FROM runs WHERE urgency = 0 ORDER BY created_at DESC")
+    rows = list(query("SELECT id, status, reason, project FROM runs WHERE urgency = 0 ORDER BY created_at DESC"))
     for project in around:
-        rows += database.rows(unread.format("AND inbox.project = ?"), project, _MOST_ENTRIES + 1)
-    rows += database.rows(unread.format(""), _MOST_ENTRIES + 1)
+        rows += query(unread.format("AND inbox.project = ?"), (project, _MOST_ENTRIES + 1))
+    rows += query(unread.format(""), (_MOST_ENTRIES + 1,))
     news: dict[str, str] = {}
     for run_id, status, summary, project in sorted(rows, key=lambda row: row[3] not in around):
         entry = {"id": run_id, "status": status, "project": project, "summary": summary[:300]}
@@ -50,7 +50,7 @@ def briefing(paths: Paths, directory: str) -> str:
 def session_start() -> None:
     """It must never fail a session, whatever state the store is in."""
     try:
-        text = briefing(Paths.default(), os.path.realpath(os.environ.get("CLAUDE_PROJECT_DIR") or os.getcwd()))
+        text = briefing(Paths.default(), Path(os.environ.get("CLAUDE_PROJECT_DIR") or ".").resolve())
     except Exception:
         return
     if text:

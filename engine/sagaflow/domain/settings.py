@@ -2,9 +2,9 @@
 
 import os
 import tomllib
-from typing import Literal
+from typing import Annotated, Literal
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
 from sagaflow.domain.errors import UsageError
 from sagaflow.domain.paths import Paths
@@ -53,7 +53,9 @@ class Dashboard(Section):
 
 class Settings(Section):
     budget_usd: float = Field(10, gt=0, description="What a run may spend before it waits for you")
-    transport: Literal["auto", "api", "claude"] = Field("auto", description="How the model is reached")
+    transport: Annotated[Literal["auto", "api", "claude"], BeforeValidator(lambda name: str(name).lower())] = Field(
+        "auto", description="How the model is reached: `auto`, `api` or `claude`"
+    )
     max_model_calls: int = Field(16, ge=1, description="Model calls in flight at once, for each worker")
     install_hook: bool = Field(True, description="Let the first launch install the Claude Code hook")
     notifications: bool = Field(True, description="Send desktop notifications")

@@ -9,7 +9,7 @@ _LAST_CHANCE_SECONDS = 0.5
 
 @asynccontextmanager
 async def silence_limit(seconds: float) -> AsyncIterator[Callable[[float | None], None]]:
-    """Raises TimeoutError unless the function that it yields is called at least this often. Its argument sets a hard limit.
+    """Raises TimeoutError unless the function that it yields is called this often. Its argument sets a hard limit.
 
     After a sleep or a suspension, the timer is due before the socket is read, and a whole reply may be waiting there.
     So the limit's last moments are counted only from when the process is seen to be awake.

@@ -8,15 +8,16 @@ from pydantic import ValidationError
 
 from sagaflow.activities.messages import ModelOutcome, StepJob, ToolCall, ToolDone, ToolJob
 from sagaflow.activities.project import Project
+from sagaflow.activities.records import Records
 from sagaflow.activities.steps import Steps
 from sagaflow.authoring.references import resolve
 from sagaflow.authoring.steps import StepFunction
 from sagaflow.domain import tools
 from sagaflow.domain.conversation import Json, tool_result
-from sagaflow.domain.limits import MAX_AGENT_DEPTH, MAX_CALLS_PER_TURN
+from sagaflow.domain.limits import MAX_AGENT_DEPTH, MAX_CALLS_PER_TURN, TOO_MANY_AGENTS
 from sagaflow.domain.permissions import tool_name
 from sagaflow.domain.project import EDIT_TOOLS, READ_TOOLS
-from sagaflow.domain.records import StepKind
+from sagaflow.domain.records import Doing, StepKind
 from sagaflow.domain.settings import explain
 from sagaflow.domain.spec import StepTool
 from sagaflow.domain.text import head_and_tail, one_line
@@ -37,6 +38,8 @@ class Toolbox:
         if desk.agent_id.count(".") + 1 >= MAX_AGENT_DEPTH:
             granted.discard("Agent")
         self.built_in = [name for name in tools.BUILT_IN_TOOLS if name in granted]
+        self._edits = any(name in EDIT_TOOLS and name not in READ_TOOLS for name in self.built_in)
+        self._children: dict[str, str] = {}
 
     async def run(self, reply: ModelOutcome) -> list[Json]:
         """Calls run in the model's order. Neighbours that only read, and neighbours that start agents, run at once."""
@@ -44,16 +47,28 @@ class Toolbox:
         allowed, excess = reply.calls[:MAX_CALLS_PER_TURN], reply.calls[MAX_CALLS_PER_TURN:]
         for kind, grouped in groupby(allowed, lambda call: _company(call.name) or call.id):
             calls = list(grouped)
+            if kind == "Agent" and not await local(Records.has_room, self._desk.run_id, len(calls)):
+                results += [tool_result(call.id, f"Not run. {TOO_MANY_AGENTS}", is_error=True) for call in calls]
+                continue
             for call in calls:
                 self._desk.note("tool", call.summary)
+            doing: Doing = "agents" if kind == "Agent" else "tool"
             detail = calls[0].summary + (f" and {len(calls) - 1} more" if calls[1:] else "")
-            self._desk.doing("agents" if kind == "Agent" else "tool", detail)
+            self._desk.doing(doing, detail)
             while await self._desk.save():
                 await self._desk.wait_while("The run is paused.", "pause")
-                self._desk.doing("agents" if kind == "Agent" else "tool", detail)
+                self._desk.doing(doing, detail)
+            if kind == "Agent" and "Agent" in self.built_in:
+                await self._name_children(calls)
             results += await together(*(self._call(call, reply) for call in calls))
         too_many = f"Not run: one turn may make at most {MAX_CALLS_PER_TURN} calls."
         return results + [tool_result(call.id, too_many, is_error=True) for call in excess]
+
+    async def _name_children(self, calls: list[ToolCall]) -> None:
+        self._children = {call.id: f"{self._desk.agent_id}.{self._desk.count('child')}" for call in calls}
+        if self._edits:
+            forks = {"name": self._task.workspace, "new": list(self._children.values())}
+            await use_workspace(self._desk, "fork_each", forks)
 
     async def _call(self, call: ToolCall, reply: ModelOutcome) -> Json:
         try:
@@ -123,10 +138,7 @@ class Toolbox:
         except ValidationError as error:
             raise _BadCall(explain(error)) from None
         desk, own = self._desk, self._task.workspace
-        child = f"{desk.agent_id}.{desk.count('child')}"
-        edits = any(name in EDIT_TOOLS and name not in READ_TOOLS for name in self.built_in)
-        if edits:
-            await use_workspace(desk, "fork", {"name": own, "new": child})
+        child, edits = self._children[call.id], self._edits
         changes = {"name": one_line(wanted.description, 80), "prompt": wanted.prompt, "output": ""}
         task = self._task.model_copy(update=changes | {"workspace": child if edits else own})
         scope = f"{self._state.scope}{child}/"

@@ -9,6 +9,8 @@ from temporalio import workflow
 
 from sagaflow.activities.records import Records
 from sagaflow.domain.conversation import Json
+from sagaflow.domain.errors import LimitExceeded
+from sagaflow.domain.limits import MAX_AGENTS_PER_RUN, TOO_MANY_AGENTS
 from sagaflow.domain.records import Finding
 from sagaflow.domain.spec import AgentOutcome, AgentTask, Decision, Recovery, RunSpec, StepCall
 from sagaflow.domain.text import duration, head_and_tail, one_line
@@ -39,6 +41,8 @@ class WorkflowRuntime:
 
     async def agent(self, task: AgentTask) -> AgentOutcome:
         agent_id = self.next_id("a")
+        if self._desk.counters["a"] > MAX_AGENTS_PER_RUN:
+            raise LimitExceeded(TOO_MANY_AGENTS)
 
         def start(scope: str) -> Awaitable[AgentOutcome]:
             return run_agent(self.spec.context, agent_id, task, scope)

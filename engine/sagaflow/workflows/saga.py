@@ -25,6 +25,8 @@ from sagaflow.workflows.desk import Desk
 T = TypeVar("T")
 
 ROOT = "/"
+# Temporal refuses a workflow with 2,000 pending activities or children, and would retry that for ever.
+_MOST_AT_ONCE = 400
 _scope: ContextVar[str] = ContextVar("scope", default=ROOT)
 
 
@@ -40,6 +42,7 @@ class Saga:
         # Scopes that may be half done. If the skill catches the error and goes on, they are compensated first.
         self._in_doubt: dict[str, asyncio.Task[Any] | None] = {}
         self._unwinding = asyncio.Lock()
+        self._places = asyncio.Semaphore(_MOST_AT_ONCE)
         self._has_steps = False
 
     async def act(self, action: Callable[[], Awaitable[T]]) -> T:
@@ -53,7 +56,12 @@ class Saga:
         too_long = info.get_current_history_length() > MAX_RUN_HISTORY_EVENTS
         if too_long or info.get_current_history_size() > MAX_RUN_HISTORY_BYTES:
             raise LimitExceeded("The run has taken more actions than one run may (about 3,000). Split the work.")
-        task = asyncio.ensure_future(action())
+
+        async def in_its_turn() -> T:
+            async with self._places:
+                return await action()
+
+        task = asyncio.create_task(in_its_turn())
         self._at_work[task] = scope
         try:
             return await stoppable(task)

@@ -159,6 +159,10 @@ class Workspaces:
             raise WorkspaceError(f"a workspace cannot be named {new!r}, as that is the name of the run's patch")
         self._ledger(new).begin(self._ledger(name), key)
 
+    def fork_each(self, name: str, key: str, new: Sequence[str]) -> None:
+        for each in new:
+            self.fork(name, f"{key}:{each}", each)
+
     def merge(self, name: str, key: str, source: str, markers: bool = False) -> list[str]:
         """Merge the work of `source` into `name`. Returns the paths that conflict; only `markers` merges those."""
 

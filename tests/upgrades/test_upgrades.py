@@ -1,0 +1,85 @@
+"""What an earlier release stored opens whole, and its runs in flight go on."""
+
+import gzip
+import json
+import shutil
+import subprocess
+import sys
+import sysconfig
+
+import pytest
+from temporalio.client import WorkflowHistory
+from temporalio.worker import Replayer, UnsandboxedWorkflowRunner
+
+from sagaflow import Client
+from sagaflow.catalog.frozen import enable_imports
+from sagaflow.cluster.connection import sealed_converter
+from sagaflow.cluster.sealing import load_seal
+from sagaflow.daemon.worker import WORKFLOWS
+from sagaflow.domain.paths import Paths
+from sagaflow.store import Store
+from sagaflow.store.blobs import LocalBlobs
+from tests.engine.support import Stage
+from tests.support import REPOSITORY, until
+from tests.upgrades.record import FIXTURES
+
+
+@pytest.fixture(params=sorted(FIXTURES.iterdir()), ids=lambda folder: folder.name)
+def recorded(request, tmp_path):
+    shutil.unpack_archive(request.param / "root.tar.gz", tmp_path)
+    return request.param
+
+
+async def test_recorded_histories_replay(recorded, tmp_path):
+    paths = Paths.under(tmp_path)
+    enable_imports(paths)
+    converter = sealed_converter(load_seal(Store(paths)), LocalBlobs(paths.data / "blobs.db"))
+    replayer = Replayer(workflows=WORKFLOWS, data_converter=converter, workflow_runner=UnsandboxedWorkflowRunner())
+    histories = json.loads(gzip.decompress((recorded / "histories.json.gz").read_bytes()))
+
+    assert {each["type"] for each in histories} >= {"Run", "Agent", "Firing", "Ping"}
+    for each in histories:
+        await replayer.replay_workflow(WorkflowHistory.from_json(each["id"], each["history"]))
+
+
+def test_a_recorded_store_opens_whole(recorded, tmp_path):
+    client = Client(tmp_path)
+    runs = client.runs()
+    saga, edit = client.runs(skill="backward")[-1], client.runs(skill="edit")[0]
+
+    assert {run.status for run in runs} == {"WAITING", "DONE", "INCOMPLETE", "FAILED", "CANCELLED"}
+    assert all(client.report(run.id) and client.events(run.id)[0] for run in runs if run.status.closed)
+    assert all(client.request(run.id)["skill"] and client._spec(run.id) for run in runs)
+    assert [hold.reason for hold in client.holds(runs[0].id)] == ["Left open"]
+    assert [step.kind for step in client.saga(saga.id)][-2:] == ["pivot", "retryable"]
+    assert ([agent.id for agent in client.agents(edit.id)], edit.changes) == (["a1", "a1.1"], "applied")
+    assert "Edit." in json.dumps(client.last_request(edit.id, "a1"))
+    assert b"new.txt" in client.diff(edit.id)
+    assert len(client.inbox(unread_only=False)) >= len(client.paths.inbox.read_text().splitlines()) > len(runs)
+    assert [schedule.id for schedule in client.schedules.list()] == ["often"]
+
+
+def test_after_an_upgrade_the_daemon_restarts_itself_and_open_runs_go_on(own_engine, tmp_path):
+    installed = tmp_path / "installed"
+    subprocess.run([sys.executable, "-m", "venv", "--without-pip", installed], check=True)
+    (packages,) = installed.glob("lib/*/site-packages")
+    shutil.copytree(REPOSITORY / "engine" / "sagaflow", packages / "sagaflow")
+    (packages / "libraries.pth").write_text(sysconfig.get_path("purelib"))
+    with own_engine.activated():
+        subprocess.run([installed / "bin" / "python", "-m", "sagaflow.cli", "worker", "start"], check=True)
+    stage, daemon = Stage(own_engine, tmp_path), own_engine.client.daemon
+    before = daemon.status()
+    stage.mark("b.hang")
+    run = stage.launch(["a", "b", "c"])
+    stage.reach("b")
+    assert daemon.status().worker_pid == before.worker_pid
+
+    with (packages / "sagaflow" / "workflows" / "run.py").open("a") as source:
+        source.write("# The next release\n")
+    after = until(lambda: (now := daemon.status()).ready and now.worker_pid != before.worker_pid and now)
+    stage.unmark("b.hang")
+
+    assert until(lambda: own_engine.client.run(run.id).status == "DONE")
+    assert (after.server_pid, stage.effects()) == (before.server_pid, ["a", "b", "c"])
+    # A command of yet another build brings its own worker.
+    assert daemon.start().worker_pid != after.worker_pid
