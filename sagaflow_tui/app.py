@@ -4,7 +4,7 @@ import os
 import subprocess
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from functools import partial
 from importlib import import_module
@@ -69,6 +69,7 @@ class Dashboard(App[None], inherit_bindings=False):
         self.board = Board(self.session, label)
         self.main = MainScreen(self.board)
         self.jobs: set[threading.Thread] = set()
+        self._opening: Awaitable[object] | None = None
         self._use_theme(self.themes.first)
         if run:
             self.board.show_run(run)
@@ -92,8 +93,9 @@ class Dashboard(App[None], inherit_bindings=False):
         # Keys are taken here, in order, so that one typed ahead goes to the screen that the one before it opened.
         if isinstance(event, events.Key) and not event.is_forwarded and isinstance(screen := self.screen, Surface):
             taken = self.attempt(partial(screen.press, event))
-            if self.screen is not screen:
-                await self.screen._mounted_event.wait()
+            if opening := self._opening:
+                self._opening = None
+                await opening
             if taken is not False:
                 return
         await super().on_event(event)
@@ -108,7 +110,7 @@ class Dashboard(App[None], inherit_bindings=False):
 
     def redraw(self) -> None:
         with self.feed.frame():
-            for screen in self.screen_stack:
+            for screen in dict.fromkeys(self.screen_stack[:1] + self.screen_stack[-1:]):
                 if isinstance(screen, Surface) and screen.is_attached:
                     screen.draw()
         if not self.board.first_rows_shown and not self.feed.pending & {"runs", "overview"} and self.screen_stack:
@@ -144,9 +146,9 @@ class Dashboard(App[None], inherit_bindings=False):
         if isinstance(what, LaunchForm):
             from sagaflow_tui.screens.form import FormScreen
 
-            self.push_screen(FormScreen(what))
+            self._opening = self.push_screen(FormScreen(what))
         else:
-            self.push_screen(DialogScreen(what) if isinstance(what, Dialog) else PickerScreen(what))
+            self._opening = self.push_screen(DialogScreen(what) if isinstance(what, Dialog) else PickerScreen(what))
 
     def copy(self, text: str) -> None:
         if not text.strip():

@@ -57,6 +57,8 @@ class Feed:
         self._closed = False
         self.pending: set[str] = set()
         """The names that the latest frame had to do without."""
+        self.latest_problem = ""
+        """Why the last question asked got no answer."""
 
     @overload
     def get(
@@ -78,6 +80,7 @@ class Feed:
         lane.question.every = every
         if not lane.question.answered:
             self.pending.add(name)
+        self.latest_problem = lane.question.problem
         return lane.question.answer
 
     @contextmanager

@@ -4,10 +4,13 @@ import os
 import sys
 import tempfile
 from contextlib import ExitStack
+from dataclasses import replace
 from pathlib import Path
 from typing import Self
 
 from sagaflow import programs
+from sagaflow.catalog.discovery import SkillInfo
+from sagaflow.client import Client, Folder
 from sagaflow.domain.paths import Paths, write_atomically
 from sagaflow.testing import Harness
 from sagaflow_tui.app import Dashboard
@@ -17,6 +20,18 @@ from sagaflow_tui.views.status import UPKEEP
 
 LABEL = "Demo: the engine is real; the model's replies and their costs are scripted."
 _FILES = Path(__file__).with_name("files")
+_SCRIPTED = ("deep-qa", "fix-bug", "hello-world", "release")
+_CAVEAT = "(no script) {} In this demo it gets placeholder replies, so it ends with no result."
+
+
+class _DemoClient(Client):
+    def skills(self, directory: Folder = None) -> list[SkillInfo]:
+        """The scripted ones come first, and the others say that they are not."""
+        found = sorted(super().skills(directory), key=lambda each: each.name not in _SCRIPTED)
+        return [
+            each if each.name in _SCRIPTED else replace(each, description=_CAVEAT.format(each.description))
+            for each in found
+        ]
 
 
 class Demo:
@@ -38,7 +53,7 @@ class Demo:
             harness.script(self._script, record=False)
             stack.enter_context(harness.activated())
             os.environ["CLAUDE_CONFIG_DIR"] = str(folder / "claude")  # hides the user's own skills
-            self.client = harness.client
+            self.client = stack.enter_context(_DemoClient(harness.root))
             self._stack = stack.pop_all()
         return self
 

@@ -15,6 +15,7 @@ from sagaflow_tui.views.boxes import thumb_rows
 from sagaflow_tui.views.dialogs import Dialog, Option, Picker
 from sagaflow_tui.views.panels import Listing, Page, Panel
 from sagaflow_tui.widgets.canvas import Canvas
+from sagaflow_tui.widgets.entries import Entry
 
 _MOVES = {"up": "up", "down": "down", "pageup": "page_up", "pagedown": "page_down"}
 """The keys that still move while text is being typed."""
@@ -25,9 +26,7 @@ class _Window(Overlay):
         super().__init__()
         self.panel = panel
         self.canvas = Canvas("body")
-        self.entry = None if placeholder is None else Input(placeholder=placeholder, compact=True)
-        if self.entry:
-            self.entry.cursor_blink = False
+        self.entry = None if placeholder is None else Entry(placeholder=placeholder)
         self._frame = Vertical(classes="window")
         self._frame.border_title = Content(one_line(title))
 

@@ -46,7 +46,7 @@ class FormScreen(Overlay):
             window.border_title = Content(one_line(f"Launch {self.form.skill.name}"))
             window.border_subtitle = Content(one_line(f"in {self.form.directory}"))
             with Vertical(id="fields"):
-                yield Static(Content(one_line(self.form.skill.description)), id="about")
+                yield Static(Content(one_line(self.form.skill.description, 600)), id="about")
                 yield from (row for row in self.rows if not row.field.is_option)
                 yield Static("This run", id="options")
                 yield from (row for row in self.rows if row.field.is_option)

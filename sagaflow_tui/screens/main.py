@@ -10,6 +10,7 @@ from textual.widgets import Input, Static
 from sagaflow_tui.screens.base import Surface
 from sagaflow_tui.views.board import Board
 from sagaflow_tui.widgets.canvas import Canvas
+from sagaflow_tui.widgets.entries import Entry
 
 _PATIENCE_SECONDS = 0.25
 
@@ -19,8 +20,8 @@ class MainScreen(Surface):
         super().__init__()
         self.board = board
         self.canvas = Canvas("board")
-        self._filter = Input(compact=True, select_on_focus=False, disabled=True)
-        self._filter.cursor_blink = False
+        self._filter = Entry()
+        self._filter.select_on_focus, self._filter.disabled = False, True
         self._filter_bar = Horizontal(Static(" / "), self._filter, id="filter")
         self._patient_until = 0.0
 
@@ -54,6 +55,12 @@ class MainScreen(Surface):
         self._filter.cursor_position = len(current)
         self._filter_bar.display = True
         self.set_focus(self._filter)
+
+    def on_screen_suspend(self) -> None:
+        self.add_class("covered")  # the window above shows the toasts
+
+    def on_screen_resume(self) -> None:
+        self.remove_class("covered")
 
     def on_input_changed(self, event: Input.Changed) -> None:
         if not self._filter.disabled:

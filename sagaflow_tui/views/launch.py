@@ -118,6 +118,7 @@ class LaunchForm:
         return placed
 
     def launched(self, result: RunRecord | ScheduleInfo) -> None:
+        self.session.drafts.pop(self.skill.name, None)
         if isinstance(result, RunRecord):
             self.session.show_run(result.id)
         else:
@@ -128,7 +129,9 @@ class LaunchForm:
 def open_form(session: Session, skill: "SkillInfo") -> None:
     if skill.error:
         raise ControlRefused(skill.error)
-    session.shell.present(LaunchForm(session, skill))
+    if skill.name not in session.drafts or session.drafts[skill.name].skill != skill:
+        session.drafts[skill.name] = LaunchForm(session, skill)
+    session.shell.present(session.drafts[skill.name])
 
 
 def launch_again(session: Session, read_request: Callable[[], dict[str, Any]]) -> None:

@@ -185,5 +185,4 @@ class RunsView(View[RunRecord]):
 def _gist(run: RunRecord) -> str:
     stuck = counted(run.agents_stuck, "stuck agent") * (run.agents_stuck > 1)
     news = run.summary if run.status.closed else run.reason or stuck or run.phase
-    title = run.title if len(run.title) <= 24 or not news else f"{run.title[:23]}…"
-    return " · ".join(filter(None, [title, news]))
+    return " · ".join(filter(None, [run.title, news]))

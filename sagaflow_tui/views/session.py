@@ -47,6 +47,8 @@ class Session:
     show_run: Callable[[str], None] = lambda _: None
     show_view: Callable[[str], None] = lambda _: None
     skills: "list[SkillInfo] | None" = None
+    drafts: "dict[str, LaunchForm]" = field(default_factory=dict)
+    """By skill, the forms that were closed without a launch."""
     keys: Keymap = field(default_factory=Keymap)
     daemon: DaemonStatus = field(default_factory=DaemonStatus)
 

@@ -56,7 +56,7 @@ class Status:
             if setup.keys != self.setup.keys:
                 session.keys = Keymap(setup.keys)
             self.setup = setup
-        started = feed.get(UPKEEP, _keep_up, client, every=3)
+        started = feed.get(UPKEEP, _keep_up, client, every=30 if self._start_problem else 3)
         self._start_problem = feed.problem(UPKEEP)
         self._starting = self.restarting or not (started or self._start_problem)
 
@@ -79,9 +79,9 @@ class Status:
         found += [(problem, "error") for problem in session.keys.problems[:1]]
         found.append((self.setup.missing_credentials, "warning"))
         if not (daemon.ready or self._starting or self.setup.problem):
-            since = f" for {duration(session.clock() - self._up_at)}" if self._up_at else ""
+            since = f"has been down for {duration(session.clock() - self._up_at)}" if self._up_at else "is down"
             cause = daemon.problem or self._start_problem or "You see the stored state; open runs stand still."
-            found.append((f"The worker is down{since}. {session.keys['restart']} starts it. {cause}", "error"))
+            found.append((f"The worker {since}. {session.keys['restart']} starts it. {cause}", "error"))
         return [
             fit(each, width)
             for text, look in found
@@ -111,7 +111,7 @@ class Status:
     def _announce(self, latest: list[InboxEntry]) -> None:
         if self._announced is not None:
             for entry in reversed([each for each in latest if each.number > self._announced and not each.read]):
-                self._session.shell.tell(f"{STATUSES[entry.status].label().text}  {entry.skill}: {entry.summary}")
+                self._session.shell.tell(f"{STATUSES[entry.status].label().text} · {entry.skill}: {entry.summary}")
         self._announced = latest[0].number if latest else 0
 
 

@@ -69,6 +69,9 @@ class View(ABC, Generic[T]):
         else:
             self.panels = [listing, *self.detail(item, detail_width)]
             self.focus = min(self.focus, len(self.panels) - 1)
+            for panel in self.panels[1:]:
+                if panel.loading and (problem := self.session.feed.latest_problem):
+                    panel.empty, panel.loading = problem, False
 
     def set_filter(self, text: str) -> None:
         self.filter, self.focus = text.strip(), 0

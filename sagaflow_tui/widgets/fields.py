@@ -7,11 +7,12 @@ from textual.app import ComposeResult
 from textual.containers import Horizontal, Vertical
 from textual.content import Content
 from textual.suggester import Suggester, SuggestFromList
-from textual.widgets import Input, Static, TextArea
+from textual.widgets import Static
 
 from sagaflow.domain.text import one_line
 from sagaflow_tui.views.launch import Field, complete_path
 from sagaflow_tui.widgets.choices import Choices
+from sagaflow_tui.widgets.entries import Entry, LongEntry
 
 _HINTS = {"path": "→ completes", "JSON": "JSON, or one item"}
 
@@ -30,37 +31,43 @@ class FieldRow(Horizontal):
         super().__init__()
         self.field = field
         self.control = _control(field, value, directory)
-        if isinstance(self.control, Input | TextArea):
-            self.control.cursor_blink = False
         hint = "" if field.is_option else " · ".join(filter(None, [field.help, _HINTS.get(field.kind)]))
+        self._label = Static(Content(one_line(field.name) + " *" * field.required), classes="name")
         self._help = Static(Content(one_line(hint)), classes="help")
         self._help.display = bool(hint)
         self._problem = Static(classes="problem")
         self._problem.display = False
 
     def compose(self) -> ComposeResult:
-        yield Static(Content(one_line(self.field.name) + " *" * self.field.required), classes="name")
+        yield self._label
         yield Vertical(self.control, self._problem, self._help)
+
+    def on_descendant_focus(self) -> None:
+        self._label.add_class("current")
+        self.scroll_visible(animate=False)
+
+    def on_descendant_blur(self) -> None:
+        self._label.remove_class("current")
 
     @property
     def value(self) -> str:
-        return self.control.text if isinstance(self.control, TextArea) else self.control.value
+        return self.control.text if isinstance(self.control, LongEntry) else self.control.value
 
     def show_problem(self, problem: str) -> None:
         self._problem.update(Content(f"✗ {one_line(problem)}"))
         self._problem.display = bool(problem)
 
 
-def _control(field: Field, value: str, directory: Path) -> Input | TextArea | Choices:
+def _control(field: Field, value: str, directory: Path) -> Entry | LongEntry | Choices:
     placeholder = one_line(field.help if field.is_option else field.default)
     if field.kind in ("switch", "choice"):
         labels = {each: each for each in field.choices} or {"false": "no", "true": "yes"}
         unset = {} if field.default in labels else {"": "unset" if field.required else "auto"}
         return Choices(unset | labels, value or field.default, placeholder * field.is_option)
     if field.kind == "long text" or "\n" in value:
-        return TextArea(value, compact=True, highlight_cursor_line=False, placeholder=Content(placeholder))
+        return LongEntry(value, placeholder)
     suggesters = {
         "path": PathSuggester(directory),
         "revision": SuggestFromList(["HEAD", "HEAD~1", "main", "origin/main"]),
     }
-    return Input(value, placeholder, suggester=suggesters.get(field.kind), compact=True)
+    return Entry(value, placeholder, suggesters.get(field.kind))

@@ -105,7 +105,7 @@ def drain(terminal, seconds):
 def timed(terminal, keys, text):
     began = time.perf_counter()
     terminal.send(keys)
-    terminal.expect(text, 300)
+    terminal.expect(text)
     return time.perf_counter() - began
 
 
@@ -149,7 +149,7 @@ def text_delay(harness, folder, pace, words):
     with dashboard(harness, run.id) as terminal:
         terminal.expect("w001")
         drain(terminal, 2)
-        began, delays = harness.model.requests[-1].at, []
+        began, delays = max(each.at for each in harness.model.requests if each.prompt == f"pace {pace}"), []
         first = int((time.time() - began) / pace) + 1
         for number in range(first, first + words):
             terminal.expect(f"w{number:03}")
@@ -221,10 +221,10 @@ def main():
                 f"key to repaint, p95: {many * 1000:.0f} ms; with 10 runs: {few * 1000:.0f} ms; ratio {many / few:.2f}"
             )
             first_rows(harness, folder)
-            text_delay(harness, folder, 0.23, 40)
-            text_delay(harness, folder, 2.53, 6)
-            long_report(harness, folder)
             idle(harness)
+            text_delay(harness, folder, 0.23, 40)
+            text_delay(harness, folder, 2.53, 8)
+            long_report(harness, folder)
             long_stream(harness)
 
 

@@ -86,7 +86,7 @@ def shown(app):
     return "\n".join(strip.text for strip in app.screen._compositor.render_strips())
 
 
-async def eventually(condition, app, timeout=60):
+async def eventually(condition, app, timeout=30):
     deadline = time.monotonic() + timeout
     while not (value := condition()):
         assert time.monotonic() < deadline, f"still false after {timeout} s, with this on screen:\n{shown(app)}"

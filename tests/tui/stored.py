@@ -106,6 +106,9 @@ class StoredClient(Client):
         activity = self.store.activity
         return Live(activity.agent(run, agent), activity.agent_events(run, agent, cursor), self.pulses.get(agent))
 
+    def pulse(self, run, agent_id):
+        return self.pulses.get(agent_id)
+
     def last_request(self, run, agent):
         return self.conversation
 

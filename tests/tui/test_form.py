@@ -84,6 +84,16 @@ def test_paths_complete_from_the_launch_folder(tmp_path):
     ]
 
 
+async def test_neither_a_paste_of_several_lines_nor_closing_the_form_loses_text(dashboard, stored):
+    async with dashboard(stored).run_test(size=(120, 36)) as pilot:
+        await press(pilot, "3", "enter")
+        await type_in(pilot, "one\x1b[2J\r\nand another line")
+        await pilot.pause()
+        await pilot.click("Choices", offset=(19, 0))
+        await press(pilot, "escape", "enter")
+        await see(pilot.app, "--path 'one and another line' --type doc")
+
+
 async def test_the_form_is_filled_from_the_keyboard_alone(dashboard, stored):
     async with dashboard(stored).run_test(size=(80, 24)) as pilot:
         await press(pilot, "n", "enter")

@@ -77,6 +77,19 @@ async def test_enter_in_a_confirmation_means_no(dashboard, stored):
         assert stored.sent == [("cancel", "fix-1", "", {})]
 
 
+async def test_clicks_reach_the_board_and_the_buttons_of_a_window(dashboard, stored):
+    async def click(text):
+        await see(pilot.app, text)
+        y, row = next((y, row) for y, row in enumerate(shown(pilot.app).splitlines()) if text in row)
+        await pilot.click(offset=(row.index(text), y))
+        await press(pilot)
+
+    async with dashboard(stored).run_test(size=(120, 36)) as pilot:
+        for text in ("shop/auth", "r retry", "Shipping", "a answer", "y Approve"):
+            await click(text)
+    assert [sent[:3] for sent in stored.sent] == [("retry", "review-2", "a3"), ("decide", "fix-1", "")]
+
+
 async def test_typing_a_filter_sets_off_no_action(dashboard, stored):
     async with dashboard(stored).run_test(size=(120, 36)) as pilot:
         await press(pilot, "/", *"sql", "enter")

@@ -10,7 +10,7 @@ from sagaflow.testing import call, say
 from sagaflow_tui.app import Dashboard
 from sagaflow_tui.demo import Demo
 from tests.support import QUICK_SETTINGS, write_files
-from tests.tui.driving import eventually, press, see, shown, type_in
+from tests.tui.driving import eventually, press, see, type_in
 
 SKILL = "---\nname: reword\nallowed-tools: Read, Write\n---\nReword the greeting: $ARGUMENTS\n"
 
@@ -55,7 +55,7 @@ async def test_launch_get_stuck_inspect_retry_approve_read_dismiss_undo(engine, 
             await press(pilot, "G")
             await see(app, "Reword the greeting: be polite")
             await press(pilot, "r")
-            await see(app, "? asks  reword: Apply its changes?")
+            await see(app, "? asks · reword: Apply its changes?")
             await press(pilot, "2", "a")
             await see(app, "- hello", "+ good day", "Approve")
             assert (project / "greeting.txt").read_text() == "hello\n"
@@ -131,7 +131,8 @@ async def test_the_demo_tells_its_story_and_leaves_nothing_behind(home):
             await see(app, ">= FREE_SHIPPING_FROM")
             await press(pilot, "y")
             await eventually(lambda: not demo.client.open_runs(), app)
-            assert "scripted" in shown(app)
+            await launch(pilot, "hello-world", "Grace")
+            await see(app, "Hello, Grace!", "scripted")
         assert (demo.project / "tests/test_cart.py").exists()
         worker = psutil.Process(demo.client.daemon.status().worker_pid)
     assert not demo.project.parent.exists() and not list(home.iterdir())

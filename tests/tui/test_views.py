@@ -31,7 +31,7 @@ def test_an_entry_previews_its_report_and_leads_to_its_run(desk):
 def test_only_what_arrives_after_opening_gets_a_toast(desk):
     desk.client.end("review-2", "All clear.")
     until(lambda: desk.look() and desk.told)
-    assert desk.told == ["✓ done  review: All clear."]
+    assert desk.told == ["✓ done · review: All clear."]
 
 
 def test_a_lost_worker_is_shown_with_its_age_and_the_data_stays(desk):
@@ -42,7 +42,7 @@ def test_a_lost_worker_is_shown_with_its_age_and_the_data_stays(desk):
     assert "down for 1m15s" in screen and "no space left" in screen and "critic: expiry" in screen
     assert desk.client.sent == [("restart",)]
     desk.client.status = UP
-    until(lambda: "worker ok" in desk.look() and "is down" not in desk.look())
+    until(lambda: "worker ok" in desk.look() and "been down" not in desk.look())
 
 
 def test_restarting_a_live_daemon_asks_first(desk):
@@ -54,6 +54,13 @@ def test_a_damaged_store_is_named(open_desk, empty):
     empty.paths.create()
     empty.paths.store_file.write_bytes(b"not a database" * 100)
     assert "is damaged" in " ".join(open_desk(empty, (300, 30)).look().split())
+
+
+def test_a_file_that_cannot_be_read_is_named(desk):
+    report = desk.client.paths.run_folder("review-1") / "report.md"
+    report.unlink()
+    report.mkdir()
+    assert "Is a directory" in desk.press("j", "j")
 
 
 def test_health_shows_each_log(desk):

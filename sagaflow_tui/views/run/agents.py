@@ -13,7 +13,7 @@ from sagaflow_tui.views.run.reading import RunData, Stream
 from sagaflow_tui.views.run.tabs import Tab
 from sagaflow_tui.views.session import Session
 
-_BUSY_SECONDS, _QUIET_SECONDS, _STILL_SECONDS = 0.12, 0.3, 1.0
+_BUSY_SECONDS, _QUIET_SECONDS, _STILL_SECONDS = 0.12, 0.22, 1.0
 
 
 class Phase(NamedTuple):

@@ -1,7 +1,9 @@
 """The reads behind a run's panes. They run on the feed's threads, and lay long texts out there too."""
 
+import time
 from collections import deque
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
@@ -12,6 +14,7 @@ from sagaflow_tui.text.patch import patch
 from sagaflow_tui.text.words import clock_time
 
 SCROLLBACK_LINES = 5000
+_QUERY_SECONDS = 3
 _LARGEST_FILE_BYTES = 2_000_000
 _MOST_PREVIEW_LINES = 4
 _EVENTS = {
@@ -38,12 +41,14 @@ class RunData(NamedTuple):
     findings: list[Finding]
 
 
-class Stream(NamedTuple):
+@dataclass(frozen=True)
+class Stream:
     lines: Sequence[Line]
     dropped: int
     """How many lines have left the scrollback."""
     agent: AgentRecord | None = None
-    pulse: Pulse | None = None
+    pulse: Pulse | None = field(default=None, compare=False)
+    """A heartbeat alone is no reason to draw again before the clock's next tick."""
 
 
 class _Scrollback:
@@ -70,14 +75,18 @@ def run_data(client: Client, run: str) -> RunData:
 
 
 def agent_stream(client: Client, run: str, agent: str, width: int) -> Iterator[Stream]:
-    past, cursor = _Scrollback(width), 0
+    """While the store stands still, most looks are at the heartbeat alone, which is cheaper than a query."""
+    past, cursor, queried_at = _Scrollback(width), 0, None
     while True:
-        live = client.live(run, agent, cursor)
-        cursor = live.events[-1].seq if live.events else cursor
-        past.add(live.events)
-        fresh = live.pulse.text if live.pulse else ""
+        if (now := (client.revision(), time.monotonic() // _QUERY_SECONDS)) != queried_at:
+            live, queried_at = client.live(run, agent, cursor), now
+            cursor, pulse = live.events[-1].seq if live.events else cursor, live.pulse
+            past.add(live.events)
+        elif live.agent.status == "running":
+            pulse = client.pulse(run, agent)
+        fresh = pulse.text if pulse else ""
         growing = wrap(fresh, width, "", line(span("       … │ ", "primary"))) if fresh.strip() else []
-        yield Stream([*past.lines, *growing], past.dropped, live.agent, live.pulse)
+        yield Stream([*past.lines, *growing], past.dropped, live.agent, pulse)
 
 
 def run_log(client: Client, run: str, width: int) -> Iterator[Stream]:
@@ -99,7 +108,7 @@ def event_lines(event: Event, width: int) -> list[Line]:
     return lines
 
 
-def formatted(text: str, width: int) -> list[Line]:
+def _formatted(text: str, width: int) -> list[Line]:
     from sagaflow_tui.text.markdown import markdown  # slow to import, so not before the first rows
 
     return markdown(text, width)
@@ -109,7 +118,7 @@ def report(client: Client, run: str, width: int) -> Iterator[list[Line]]:
     shown, lines = "", []
     while True:
         if (text := client.report(run)) != shown:
-            shown, lines = text, formatted(text, width)
+            shown, lines = text, _formatted(text, width)
         yield lines
 
 
@@ -127,4 +136,4 @@ def document(file: Path, width: int) -> list[Line]:
         cut = [line(span("Only the first 2 MB are shown.", "bold warning")), BLANK] if opened.read(1) else []
     if file.suffix == ".patch":
         return cut + patch(content, width)
-    return cut + (formatted if file.suffix == ".md" else wrap)(content.decode(errors="replace"), width)
+    return cut + (_formatted if file.suffix == ".md" else wrap)(content.decode(errors="replace"), width)

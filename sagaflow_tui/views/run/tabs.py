@@ -50,8 +50,7 @@ class ReportTab(Tab):
 
     def panels(self, data: RunData, width: int) -> Sequence[Panel]:
         self.page.show(None, self.session.feed.get("report", reading.report, self.session.client, data.run.id, width))
-        self.page.empty = self.session.feed.problem("report") or "The report comes when the run has a result."
-        self.page.loading &= not self.session.feed.problem("report")
+        self.page.empty = "The report comes when the run has a result."
         return [self.page]
 
     def copied(self, data: RunData) -> str:
@@ -65,8 +64,7 @@ class DiffTab(Tab):
     def panels(self, data: RunData, width: int) -> Sequence[Panel]:
         feed, run = self.session.feed, data.run
         self.page.show(None, feed.get("diff", reading.changes, self.session.client, run.id, width, every=3))
-        self.page.empty = feed.problem("diff") or "It has changed no file."
-        self.page.loading &= not feed.problem("diff")
+        self.page.empty = "It has changed no file."
         self.page.note = (
             line(span("applied" if run.changes == "applied" else "not applied", "muted")) if self.page.count else BLANK
         )
@@ -95,9 +93,8 @@ class FindingsTab(Tab):
         if not (finding := self.listing.selected):
             return [self.listing]
         quote = [each for text in finding.quote.splitlines() for each in wrap(text, width, "warning", line("│ "))]
-        detail = self.session.feed.get("finding", reading.formatted, finding.detail, width, every=ONCE)
         head = [*wrap(finding.title, width, "bold"), BLANK, *quote, *[BLANK] * bool(quote)]
-        self.page.show(finding, None if detail is None else head + detail)
+        self.page.show(finding, head + wrap(finding.detail, width))
         self.page.title = line(span(_place(finding), "primary", "edit"))
         return [self.listing, self.page]
 
@@ -130,7 +127,7 @@ class FilesTab(Tab):
         if not (file := self.listing.selected):
             return [self.listing]
         content = feed.get("file", reading.document, file, width, every=ONCE if data.run.status.closed else 3)
-        self.page.show(file, wrap(problem, width, "error") if (problem := feed.problem("file")) else content)
+        self.page.show(file, content)
         self.page.title = line(span(file.name, "bold"))
         return [self.listing, self.page]
 
