@@ -6,10 +6,9 @@ import tempfile
 from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 from sagaflow import programs
-from sagaflow.catalog.discovery import SkillInfo
 from sagaflow.client import Client, Folder
 from sagaflow.domain.paths import Paths, write_atomically
 from sagaflow.testing import Harness
@@ -18,6 +17,9 @@ from sagaflow_tui.demo.script import DemoScript
 from sagaflow_tui.theming import Themes
 from sagaflow_tui.views.status import UPKEEP
 
+if TYPE_CHECKING:
+    from sagaflow.catalog.discovery import SkillInfo
+
 LABEL = "Demo: the engine is real; the model's replies and their costs are scripted."
 _FILES = Path(__file__).with_name("files")
 _SCRIPTED = ("deep-qa", "fix-bug", "hello-world", "release")
@@ -25,7 +27,7 @@ _CAVEAT = "(no script) {} In this demo it gets placeholder replies, so it ends w
 
 
 class _DemoClient(Client):
-    def skills(self, directory: Folder = None) -> list[SkillInfo]:
+    def skills(self, directory: Folder = None) -> list["SkillInfo"]:
         """The scripted ones come first, and the others say that they are not."""
         found = sorted(super().skills(directory), key=lambda each: each.name not in _SCRIPTED)
         return [
