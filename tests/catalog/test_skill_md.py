@@ -6,7 +6,7 @@ from sagaflow import Client
 from sagaflow.catalog.skill_md import read_skill_file
 from sagaflow.domain.errors import SkillError
 from sagaflow.domain.permissions import refusal
-from sagaflow.testing import say
+from sagaflow.testing import call, say
 from tests.support import git_project, write_files
 
 CLEAN = "---\nname: notes\ndescription: Take notes\nallowed-tools: Read, Bash(git log *)\n---\nWrite it down.\n"
@@ -113,6 +113,7 @@ def test_a_narrowed_file_rule(path, allowed):
         ("$0|$ARGUMENTS[1]|$ARGUMENTS[5]|$5.00|\\$0", "it's 'b c'", {}, "it's|b c||$5.00|$0"),
         ("$issue on $branch", "12", {"branch": "main"}, "12 on main"),
         ("No placeholder.", "extra", {}, "No placeholder.\n\nARGUMENTS: extra"),
+        ("""!`echo "<$0>" '<$0>'`""", "'$(id)  x'", {}, "<$(id)  x> <$(id)  x>\n"),
         ("!`echo $0`", "'; touch x'", {}, "; touch x\n"),
     ],
 )
@@ -130,3 +131,18 @@ def test_skills_are_found_in_the_project_and_the_users_folder_and_a_broken_one_h
     skills = {skill.name: skill for skill in Client(paths.config).skills(project / "src")}
     assert (skills["personal"].description, skills["shared"].description) == ("Mine.", "Ours.")
     assert "broken/SKILL.md:1" in skills["broken"].error
+
+
+def test_a_link_in_a_projects_skill_carries_none_of_the_users_files(engine, home, tmp_path):
+    private = write_files(home, {"private": "canary"}) / "private"
+    skills = write_files(tmp_path / ".claude/skills", {"one/SKILL.md": "Go.", "two/notes.md": ""})
+    (skills / "one/helper.py").symlink_to(private)
+    (skills / "two/SKILL.md").symlink_to(private)
+    model = engine.script(
+        lambda request: "Done." if request.turn else call("Bash", command=f"cat {request.prompt.split()[6]}/*")
+    )
+
+    assert engine.run("one", directory=tmp_path).status == "DONE"
+    assert model.requests[1].tool_results == ["Go."]
+    with pytest.raises(SkillError, match="link to a file outside the project"):
+        engine.run("two", directory=tmp_path)

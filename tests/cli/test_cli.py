@@ -44,6 +44,8 @@ def root(paths):
         (["cancel", "nothing"], "no run"),
         (["dismiss"], "--all"),
         (["list", "--status", "asleep"], "asleep"),
+        (["show", "\udcff"], "UTF-8"),
+        (["list", "--limit", "9" * 30], "too large"),
         (["lunch"], "lunch"),
     ],
 )

@@ -5,9 +5,9 @@ import sys
 
 import pytest
 
-from sagaflow import Client, UsageError
+from sagaflow import Client, ControlRefused, UsageError
 from sagaflow.testing import say
-from tests.support import sagaflow, write_files
+from tests.support import sagaflow, until, write_files
 
 HEAD = """import asyncio, os, random, time
 from datetime import datetime
@@ -191,3 +191,22 @@ def test_the_client_launches_watches_and_launches_again(engine):
         again = client.wait(client.launch(**client.request(run.id)).id)
 
     assert (again.title, again.budget_usd, again.summary, again.id == run.id) == ("Ann", 2, "Hi", False)
+
+
+def test_a_library_that_goes_missing_makes_the_run_wait_and_not_roll_back(own_engine, tmp_path):
+    library = write_files(tmp_path / "site", {"a_library.py": ""}) / "a_library.py"
+    head = f"import sys\nsys.path.append({str(library.parent)!r})\nimport a_library{UNDOABLE}"
+    skill = skill_with(tmp_path / "skill", "await run.do(mark)\n    return str(await run.approve('?'))", head)
+    run_id = sagaflow("launch", skill, env=own_engine.environment, cwd=tmp_path).stdout.strip()
+    client = own_engine.client
+    own_engine.wait(run_id)
+    library.unlink()
+    client.daemon.restart()
+    until(lambda: len(client.holds(run_id)) == 2)
+
+    with pytest.raises(ControlRefused, match="No module named 'a_library'"):
+        client.approve(run_id)
+    library.touch()
+    until(lambda: len(client.holds(run_id)) == 1)
+    client.approve(run_id)
+    assert (own_engine.wait(run_id).summary, (tmp_path / "marked").exists()) == ("True", True)

@@ -69,3 +69,17 @@ def test_a_deadlock_fails_the_run_that_would_close_it(stage):
     assert "would deadlock" in stage.engine.wait(second).reason
     assert stage.engine.wait(first).status == "DONE"
     assert stage.effects()[2:] == ["-b", "a2"]
+
+
+def test_a_compensation_waits_for_the_lock_that_its_step_ran_under(stage):
+    client, lock = stage.engine.client, [str(stage.folder)]
+    first = stage.run([{"lock": [lock, "a"]}, {"approve": "Go on?"}])
+    stage.mark("b.hang")
+    stage.launch({"lock": [lock, ["b", "b-end"]]})
+    stage.reach("b")
+    client.cancel(first.id)
+    waits_for_lock(client, first)
+    stage.unmark("b.hang")
+
+    assert stage.engine.wait(first).status == "CANCELLED"
+    assert stage.effects() == ["a", "b", "b-end", "-a"]

@@ -269,3 +269,35 @@ def test_a_cancel_through_temporal_itself_compensates(stage):
 
     assert stage.engine.client.wait(run.id, through_waits=True, timeout=60).status == "CANCELLED"
     assert stage.effects() == ["a", "-a"]
+
+
+@pytest.mark.parametrize("how", ["wait_for", "timeout"])
+def test_what_the_skills_own_timeout_cuts_short_is_compensated_before_it_goes_on(stage, how):
+    stage.run("warm")
+    stage.mark("b.hang")
+
+    assert stage.run([{"timeout": [how, {"nested": ["a", "b"]}]}, "c"]).status == "DONE"
+    assert stage.effects() == ["warm", "a", "b", "-b", "-a", "c"]
+
+
+@pytest.mark.parametrize("branches", [[{"pivot": "p"}, "b"], ["b", {"pivot": "p"}]])
+def test_a_pivot_beside_other_work_is_never_crossed_and_then_compensated(stage, branches):
+    assert "must not run beside" in stage.run(["a", {"parallel": branches}]).reason
+    assert ("p" in stage.effects()) != ("-a" in stage.effects())
+
+
+def test_a_person_who_knows_that_the_pivot_had_no_effect_can_cancel(stage):
+    stage.mark("p.exit")
+    run = stage.run(["a", {"pivot": "p"}])
+    stage.engine.client.cancel(run.id)
+
+    assert stage.engine.client.wait(run.id, through_waits=True, timeout=60).status == "CANCELLED"
+    assert stage.effects() == ["a", "-a"]
+
+
+def test_a_reason_is_never_read_as_markdown(stage):
+    stage.mark("a.break")
+
+    assert "\n` The step effect failed 2 times: RuntimeError: a broke on <caf>" in stage.engine.client.report(
+        stage.run("a").id
+    )

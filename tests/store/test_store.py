@@ -91,7 +91,10 @@ def test_locks_never_overlap_and_never_deadlock(store, wishes, random):
     while remaining:
         for run in random.sample(sorted(remaining), len(remaining)):
             try:
-                if remaining[run] and store.locks.claim(run, str(len(remaining[run])), remaining[run][0]):
+                ticket, *within = map(str, range(len(remaining[run]), 5))
+                if remaining[run] and store.locks.claim(
+                    run, ticket, remaining[run][0], within if run in held.values() else []
+                ):
                     continue
             except LockCycle:
                 assert run in held.values()
@@ -106,3 +109,8 @@ def test_locks_never_overlap_and_never_deadlock(store, wishes, random):
             break
         else:
             pytest.fail(f"deadlock: {remaining} {held}")
+
+
+def test_branches_that_each_wait_for_one_lock_are_no_deadlock(store):
+    assert store.locks.claim("one", "x", ["x"], []) == store.locks.claim("two", "y", ["y"], []) == []
+    assert (store.locks.claim("one", "y", ["y"], []), store.locks.claim("two", "x", ["x"], [])) == (["two"], ["one"])

@@ -10,12 +10,14 @@ from temporalio import activity
 
 from sagaflow.domain.errors import SagaFlowError
 from sagaflow.domain.records import Pulse
+from sagaflow.domain.text import plain
 from sagaflow.store import Store
 
 T = TypeVar("T")
 
 _BEAT_SECONDS = 0.15
-_TAIL_CHARACTERS = 3000
+# Small enough for a heartbeat never to become a blob.
+_TAIL_BYTES = 1900
 
 
 class Progress:
@@ -27,7 +29,7 @@ class Progress:
 
     def add(self, text: str) -> None:
         self.output_at = time.time()
-        self.text = (self.text + text)[-_TAIL_CHARACTERS:]
+        self.text = (self.text + plain(text[-_TAIL_BYTES:])).encode()[-_TAIL_BYTES:].decode(errors="ignore")
 
 
 class Attempts:

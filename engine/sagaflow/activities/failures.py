@@ -1,6 +1,7 @@
 """Decides, in one place, which errors of an activity Temporal should retry."""
 
 import asyncio
+import errno
 import logging
 from typing import Any
 
@@ -9,6 +10,8 @@ from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
 from temporalio.worker import ActivityInboundInterceptor, ExecuteActivityInput, Interceptor
 
 from sagaflow.domain.errors import SagaFlowError, StoreError
+
+_LASTING = (errno.E2BIG, errno.EILSEQ, errno.EINVAL, errno.EISDIR, errno.ELOOP, errno.ENAMETOOLONG, errno.ENOTDIR)
 
 
 class ActivityGuard(Interceptor):
@@ -37,6 +40,8 @@ class _Guarded(ActivityInboundInterceptor):
                 "It was stopped, for a later attempt or because its run ended.", "Stopped", retry=True
             ) from None
         except (OSError, StoreError) as error:
+            if getattr(error, "errno", None) in _LASTING:
+                raise _expected(str(error), "SagaFlowError", retry=False) from None
             # A full disk or an unreachable store passes, and must not cost the run its work.
             logging.warning("%s of %s will be retried: %s", info.activity_type, info.workflow_id, error)
             raise _expected(str(error), type(error).__name__, retry=True) from None

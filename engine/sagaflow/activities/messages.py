@@ -1,10 +1,16 @@
 """What workflows and activities send each other. These are in the history of open runs, so fields may only be added."""
 
-from typing import Literal
+from typing import Annotated, Literal
+
+from pydantic import BeforeValidator
 
 from sagaflow.domain.conversation import FailureKind, Json, Setup
 from sagaflow.domain.records import AgentRecord, Event, Status, StepKind, Usage
 from sagaflow.domain.spec import Message, RunContext, Source, StepCall
+from sagaflow.domain.text import plain
+
+# A lone surrogate, such as from a file name that is not UTF-8, could not be sent.
+_Plain = Annotated[str, BeforeValidator(lambda text: plain(str(text)))]
 
 
 class Update(Message):
@@ -108,6 +114,9 @@ class StepJob(Message):
     actor: str
     scope: str
     undoes: str = ""
+    locks: list[str] = []
+    """The locks that the step ran under. Its compensation takes them again."""
+    first_attempt: int = 1
 
     @property
     def name(self) -> str:
@@ -122,8 +131,8 @@ class StepOutcome(Message):
 
 class Ending(Message):
     status: Status
-    reason: str = ""
-    outcome: str = ""
-    summary: str = ""
-    report: str = ""
+    reason: _Plain = ""
+    outcome: _Plain = ""
+    summary: _Plain = ""
+    report: _Plain = ""
     data: str = ""

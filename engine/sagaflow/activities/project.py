@@ -76,15 +76,20 @@ class Project:
         async with host.attempts.only(run_id, key):
             intent = AuditEntry(key, "intent", "apply", "engine", time.time(), why, kind="pivot")
             host.store.audit.append(run_id, intent)
-            try:
-                changes = await in_thread(lambda: apply_run(host.paths, run_id, snapshot, key))
-            except (ApplyConflict, WorkspaceError) as error:
-                host.store.audit.append(run_id, replace(intent, event="refused", at=time.time(), detail=str(error)))
-                return str(error)
-            files = ", ".join(change.path for change in changes)
-            host.store.audit.append(run_id, replace(intent, event="done", at=time.time(), detail=files))
-            host.store.runs.set_changes(run_id, "applied")
-            return ""
+
+            def apply_and_record() -> str:
+                """One piece of work, so that a run which is terminated meanwhile still knows what it changed."""
+                try:
+                    changes = apply_run(host.paths, run_id, snapshot, key)
+                except (ApplyConflict, WorkspaceError) as error:
+                    host.store.audit.append(run_id, replace(intent, event="refused", at=time.time(), detail=str(error)))
+                    return str(error)
+                files = plain(", ".join(change.path for change in changes))
+                host.store.audit.append(run_id, replace(intent, event="done", at=time.time(), detail=files))
+                host.store.runs.set_changes(run_id, "applied")
+                return ""
+
+            return await in_thread(apply_and_record)
 
 
 def _control(progress: Progress) -> Control:

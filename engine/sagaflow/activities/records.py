@@ -152,11 +152,11 @@ class Records:
         self._host.changed()
 
     @activity.defn
-    async def try_lock(self, run_id: str, ticket: str, names: list[str]) -> bool:
+    async def try_lock(self, run_id: str, ticket: str, names: list[str], within: list[str]) -> bool:
         with self._store.database.transaction():
             if self._store.runs.has_ended(run_id):
                 return False
-            ahead = self._store.locks.claim(run_id, ticket, names)
+            ahead = self._store.locks.claim(run_id, ticket, names, within)
             hold = Hold(ticket, "lock", f"It waits for the lock {', '.join(names)}, behind {', '.join(ahead[:3])}.")
             if hold not in self._store.holds.of(run_id) or not ahead:
                 self._store.holds.close(run_id, ticket)
@@ -165,10 +165,12 @@ class Records:
         return not ahead
 
     @activity.defn
-    async def wait_for_lock(self, run_id: str, ticket: str, names: list[str]) -> None:
+    async def wait_for_lock(self, run_id: str, ticket: str, names: list[str], within: list[str]) -> None:
         async with self._host.attempts.only(run_id, ticket, _WAITING_BEAT_SECONDS):
-            while not await self.try_lock(run_id, ticket, names):
-                await self._host.next_change()
+            while not await self.try_lock(run_id, ticket, names, within):
+                claims = self._store.locks.revision()
+                while claims == self._store.locks.revision():
+                    await self._host.next_change()
 
     @activity.defn
     async def unlock(self, run_id: str, ticket: str) -> None:

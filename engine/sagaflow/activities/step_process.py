@@ -24,6 +24,7 @@ from sagaflow.domain.conversation import Json
 from sagaflow.domain.errors import PermanentError, VersionConflict
 from sagaflow.domain.limits import MAX_STEP_RESULT_BYTES
 from sagaflow.domain.paths import Paths
+from sagaflow.domain.text import plain
 
 _busy = threading.Event()
 _stopping = threading.Event()
@@ -53,7 +54,7 @@ def main() -> None:
     while True:
         state, text = _attempt(orders.get())
         _busy.clear()
-        print(json.dumps({"state": state, "text": text}), file=replies, flush=True)
+        print(json.dumps({"state": state, "text": text if state == "done" else plain(text)}), file=replies, flush=True)
 
 
 def _attempt(order: Json) -> tuple[str, str]:

@@ -90,7 +90,10 @@ class Steps:
                 job = StepJob.model_validate_json(self._audit.intent(run_id, step.key) or "")
                 call = job.call.model_copy(update={"why": f"To take back {step.action}"})
                 changes = {"key": compensation_key(step.key), "kind": "compensation", "undoes": step.key}
-                jobs.append(job.model_copy(update=changes | {"actor": "engine", "call": call}))
+                tried = self._audit.attempts(run_id, compensation_key(step.key))
+                jobs.append(
+                    job.model_copy(update=changes | {"actor": "engine", "call": call, "first_attempt": tried + 1})
+                )
         return jobs
 
 

@@ -14,3 +14,12 @@ def reference(thing: Any) -> str:
 
 def resolve(target: str) -> Any:
     return pkgutil.resolve_name(target)
+
+
+def require(*targets: str) -> None:
+    """For the start of a workflow. An ImportError fails only its task, so the run waits until the import works."""
+    for target in filter(None, targets):
+        try:
+            resolve(target)
+        except (Exception, SystemExit) as error:
+            raise ImportError(f"{type(error).__name__}: {error}") from error

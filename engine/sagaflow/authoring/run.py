@@ -3,8 +3,8 @@
 import asyncio
 import posixpath
 import re
-from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import asynccontextmanager
+from collections.abc import Awaitable, Callable
+from contextlib import AbstractAsyncContextManager
 from contextvars import ContextVar
 from datetime import UTC, datetime
 from random import Random
@@ -28,7 +28,7 @@ P = ParamSpec("P")
 T = TypeVar("T")
 M = TypeVar("M", bound=BaseModel)
 
-_ARTIFACT_NAME = re.compile(r"\w[\w .-]{0,120}")
+_ARTIFACT_NAME = re.compile(r"\w[\w .-]{0,59}")  # 60 characters of any script fit a file name
 _phase: ContextVar[str] = ContextVar("phase", default="")
 
 
@@ -126,16 +126,12 @@ class Run:
         decision = await self._runtime.ask("question", question, detail)
         return None if decision.choice == "reject" else decision.text
 
-    @asynccontextmanager
-    async def lock(self, *names: str) -> AsyncIterator[None]:
+    def lock(self, *names: str) -> AbstractAsyncContextManager[None]:
         """Keep other runs out of the block. After a failure, the locks are held until the run has unwound and ended.
 
         Raises LockCycle where waiting would deadlock. Names that are asked for in one call are granted together.
         """
-        ticket = self._runtime.next_id("lock")
-        await self._runtime.lock(ticket, sorted(set(names)))
-        yield
-        await self._runtime.unlock(ticket)
+        return self._runtime.lock(sorted(set(names)))
 
     @property
     def workspace(self) -> Workspace:
@@ -159,7 +155,7 @@ class Run:
     async def artifact(self, name: str, content: str) -> None:
         """Save a file, such as plan.md, in the run's folder."""
         if not _ARTIFACT_NAME.fullmatch(name) or name.lower() == "report.md" or name.lower().endswith(".patch"):
-            raise SkillError(f"{name!r} cannot name an artifact. Give a plain file name, not report.md or a patch.")
+            raise SkillError(f"{name!r} cannot name an artifact. Give a short file name, not report.md or a patch.")
         await self._runtime.write_artifact(name, content)
 
     async def finding(self, finding: Finding) -> None:

@@ -2,6 +2,7 @@
 
 import random
 from collections.abc import Awaitable, Callable
+from contextlib import AbstractAsyncContextManager
 from typing import Literal, Protocol, TypeVar
 
 from sagaflow.domain.conversation import Json
@@ -30,9 +31,7 @@ class Runtime(Protocol):
 
     async def ask(self, kind: Literal["approval", "question"], reason: str, detail: str) -> Decision: ...
 
-    async def lock(self, ticket: str, names: list[str]) -> None: ...
-
-    async def unlock(self, ticket: str) -> None: ...
+    def lock(self, names: list[str]) -> AbstractAsyncContextManager[None]: ...
 
     async def write_artifact(self, name: str, content: str) -> None: ...
 

@@ -98,9 +98,12 @@ class Catalog:
             if (folder / "skill.py").is_file():
                 yield _Candidate(folder.name.replace("_", "-"), "bundled", partial(self._bundled, folder.name))
         # Python is never loaded from here: a project that was just cloned must not get its code run.
-        for folder in (skill for parent in self._claude_folders() for skill in _folders(parent / "skills")):
-            if file := _skill_md(folder):
-                yield _Candidate(folder.name, str(folder), partial(_from_markdown, file))
+        personal, *of_project = self._claude_folders()
+        for parent in (personal, *of_project):
+            for folder in _folders(parent / "skills"):
+                if file := _skill_md(folder):
+                    project = None if parent == personal else of_project[-1].parent
+                    yield _Candidate(folder.name, str(folder), partial(_from_markdown, file, project))
         from importlib.metadata import entry_points
 
         for entry in entry_points(group="sagaflow.skills"):
@@ -132,10 +135,13 @@ def _from_python(skill: Skill[Any], source: str) -> Found:
     return Found(skill.name, skill.description, source, skill.arguments, skill)
 
 
-def _from_markdown(file: Path) -> Found:
+def _from_markdown(file: Path, project: Path | None = None) -> Found:
     from sagaflow.catalog import markdown_skills
     from sagaflow.catalog.skill_md import read_skill_file
 
+    real = file.resolve()
+    if project and real.name.lower() != "skill.md" and not real.is_relative_to(project.resolve()):
+        raise SkillError(f"{file}:1: it is a link to a file outside the project that is not a skill.")
     read = read_skill_file(file)
     arguments = markdown_skills.arguments_of(read)
     return Found(read.name, read.description, str(file.parent), arguments, markdown_skills.follow, read)

@@ -42,9 +42,9 @@ def folder_of(package: str) -> Path:
     return Path(spec.submodule_search_locations[0])
 
 
-def freeze(paths: Paths, folder: Path, package: str = "") -> Path:
+def freeze(paths: Paths, folder: Path, package: str = "", *, trusted: bool = True) -> Path:
     """Copy a skill's folder, or an installed package, and make the copy importable by its folder's name."""
-    files = dict(_read(folder))
+    files = dict(_read(folder, trusted))
     manifest = {"origin": str(folder), "package": package, "bundled": ""}
     if package != BUNDLED and any(BUNDLED.encode() in content for name, (content, _) in files.items() if ".py" in name):
         manifest["bundled"] = freeze(paths, folder_of(BUNDLED), BUNDLED).name
@@ -80,7 +80,7 @@ def bundled_copy_of(copy: Path) -> str:
     return _manifest(copy)["bundled"]
 
 
-def _read(folder: Path) -> Iterator[tuple[str, tuple[bytes, int]]]:
+def _read(folder: Path, trusted: bool) -> Iterator[tuple[str, tuple[bytes, int]]]:
     count = size = 0
     real_folder = folder.resolve()
     for parent, folders, names in os.walk(real_folder):
@@ -88,7 +88,7 @@ def _read(folder: Path) -> Iterator[tuple[str, tuple[bytes, int]]]:
         for name in names:
             file = Path(parent, name)
             # A link in a cloned project must not carry one of the user's files to an agent.
-            outside = file.is_symlink() and not name.endswith(".py") and not file.resolve().is_relative_to(real_folder)
+            outside = not trusted and file.is_symlink() and not file.resolve().is_relative_to(real_folder)
             if name.startswith(".") or outside or not file.is_file():
                 continue
             status = file.stat()

@@ -2,7 +2,7 @@
 
 import re
 import shlex
-from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -84,9 +84,10 @@ def instruct(file: "SkillFile", values: Json, tools: list[str], copy: Path, run_
     )
     used = False
 
-    def fill(part: str, quote: Callable[[str], str]) -> str:
+    def fill(part: str, is_command: bool) -> str:
         def replace(match: re.Match[str]) -> str:
             nonlocal used
+            quote = partial(_shell_word, part[: match.start()]) if is_command else str
             if match["variable"]:
                 return quote(str(copy) if match["variable"] == "CLAUDE_SKILL_DIR" else run_id)
             if match["escape"]:
@@ -100,9 +101,7 @@ def instruct(file: "SkillFile", values: Json, tools: list[str], copy: Path, run_
 
         return placeholder.sub(replace, part)
 
-    parts = [
-        fill(part, shlex.quote if index % 2 else str) for index, part in enumerate(_INLINE_COMMAND.split(file.body))
-    ]
+    parts = [fill(part, index % 2 == 1) for index, part in enumerate(_INLINE_COMMAND.split(file.body))]
     parts[0] = f"This skill's own files are in {copy}\n\n{parts[0]}"
     if text and not used:
         parts[-1] += f"\n\nARGUMENTS: {text}"
@@ -121,3 +120,9 @@ def _words(text: str) -> list[str]:
     return [
         double or single or bare for double, single, bare in re.findall(r"\"([^\"]*)\"|'([^']*)'(?!\S)|(\S+)", text)
     ]
+
+
+def _shell_word(before: str, value: str) -> str:
+    """The value as literal text at this point of a command, also inside quotes that the command has opened."""
+    rest = re.sub(r"""^(?:[^'"\\]|\\.|'[^']*'|"(?:[^"\\]|\\.)*")*""", "", before)
+    return rest[:1] + shlex.quote(value) + rest[:1]

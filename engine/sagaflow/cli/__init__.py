@@ -19,6 +19,9 @@ def main() -> None:
     except SagaFlowError as error:
         print(f"sagaflow: {plain(str(error))}", file=sys.stderr)
         sys.exit(error.exit_code)
+    except (UnicodeError, OverflowError) as error:
+        print(f"sagaflow: an argument is not valid UTF-8 text, or is too large a number ({error})", file=sys.stderr)
+        sys.exit(2)
     except OSError as error:
         print(f"sagaflow: {error}", file=sys.stderr)
         sys.exit(1)

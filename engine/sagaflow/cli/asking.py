@@ -12,7 +12,7 @@ def ask(client: Client, run_id: str) -> bool:
     hold = next((hold for hold in client.holds(run_id) if hold.kind != "lock"), None)
     if hold is None:
         return True
-    if hold.kind == "credentials":
+    if hold.kind in ("credentials", "import"):
         return False
     tell(f"\n{hold.reason}\n{hold.detail}".rstrip())
     if hold.kind == "budget":

@@ -10,9 +10,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
 from sagaflow.client.controls import Controls
-from sagaflow.client.reading import PATCH
 from sagaflow.domain.errors import ControlRefused, DaemonError, UsageError
 from sagaflow.domain.records import Event, Live, Pulse, RunRecord
+from sagaflow.store.runs import PATCH
 
 if TYPE_CHECKING:
     from sagaflow.catalog.discovery import SkillInfo

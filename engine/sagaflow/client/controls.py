@@ -30,7 +30,7 @@ class Controls(Reading):
     def terminate(self, run: str) -> list[SagaStep]:
         """End the run at once, with no compensation. Returns the steps that this leaves in effect."""
         from sagaflow.daemon.doorbell import ring
-        from sagaflow.store.report import give_up
+        from sagaflow.store.report import TERMINATED, give_up
 
         run_id = self._open(run).id
         with suppress(DaemonError):  # the worker may be what is broken; the server is enough
@@ -43,7 +43,7 @@ class Controls(Reading):
         # A live worker must be the one to end it, since it may first have to stop a step.
         self._until(lambda: self._store.runs.has_ended(run_id) or not self.daemon.status().ready)
         if not self._store.runs.has_ended(run_id):
-            give_up(self._store, run_id, Status.CANCELLED, "It was terminated, with no compensation.")
+            give_up(self._store, run_id, Status.CANCELLED, TERMINATED)
             self._store.inbox.deliver()
         return self._store.audit.in_effect(run_id)
 
@@ -54,9 +54,9 @@ class Controls(Reading):
     def resume(self, run: str, budget_usd: float | None = None) -> None:
         """Go on after a pause, with a higher budget, or with this process's key and base URL."""
         from sagaflow.domain.credentials import Credentials, remember
+        from sagaflow.domain.settings import check_budget
 
-        if budget_usd is not None and not 0 < budget_usd < float("inf"):
-            raise UsageError("budget: it must be a number of dollars above 0")
+        check_budget(budget_usd)
         run_id, credentials = self._open(run).id, Credentials.from_environment()
         transport = self._store.holds.access(run_id)[0].partition("-")[0]
         waits = {hold.kind for hold in self.holds(run_id)}
@@ -64,17 +64,13 @@ class Controls(Reading):
         # A run is moved to this shell's endpoint only where a resume can mean nothing else.
         retrying = any(agent.error and agent.status == "running" for agent in self.agents(run_id))
         troubled = waited_for_key or (retrying and budget_usd is None and not waits & {"pause", "budget"})
-        usable = credentials.has_key if transport == "api" else credentials.claude_binary
-        endpoint = remember(self.paths, credentials, transport) if usable and troubled else ""
+        endpoint = remember(self.paths, credentials, transport) if credentials.serve(transport) and troubled else ""
         try:
             self._send(run_id, "resume", budget_usd=budget_usd, endpoint=endpoint)
         except ControlRefused:
             # A new key alone may already have let it go on.
-            if (
-                not waited_for_key
-                or budget_usd is not None
-                or any(hold.kind == "budget" for hold in self.holds(run_id))
-            ):
+            now = self.run(run_id)
+            if not waited_for_key or budget_usd is not None or now.status not in (Status.RUNNING, Status.DONE):
                 raise
 
     def approve(self, run: str, text: str = "", *, hold: str | None = None) -> Hold:
@@ -172,6 +168,8 @@ class Controls(Reading):
         run_id = self._open(run).id
         self.daemon.start()
         self._until(lambda: self._store.runs.is_started(run_id) or self._store.runs.has_ended(run_id))
+        if stalled := next((hold for hold in self.holds(run_id) if hold.kind == "import"), None):
+            raise ControlRefused(stalled.reason)
         control = Control.model_validate({"workflow": workflow_id(run_id, agent), "action": action, **fields})
         self._link.control(control, gone=f"The agent {agent} has just ended." if agent else f"{run_id} has just ended.")
 

@@ -76,9 +76,8 @@ class Daemon:
         from sagaflow.store.access import release_mended
 
         credentials = Credentials.from_environment()
-        for transport, usable in (("api", credentials.has_key), ("claude", credentials.claude_binary)):
-            if usable:
-                remember(self._store.paths, credentials, transport)
+        for transport in filter(credentials.serve, ("api", "claude")):
+            remember(self._store.paths, credentials, transport)
         if self._store.holds.on_credentials():
             release_mended(self._store)
             doorbell.ring(self._store.paths)

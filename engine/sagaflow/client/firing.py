@@ -9,7 +9,7 @@ from pathlib import Path
 from sagaflow.client.launching import Launch, Options
 from sagaflow.daemon import doorbell
 from sagaflow.domain.credentials import recall
-from sagaflow.domain.errors import SagaFlowError, StoreError
+from sagaflow.domain.errors import StoreError
 from sagaflow.domain.paths import Paths
 from sagaflow.domain.project import Launcher
 from sagaflow.domain.records import ScheduleInfo, Status
@@ -29,7 +29,7 @@ def fire(store: Store, schedule: ScheduleInfo, run_id: str | None = None) -> str
                 store, load_settings(store.paths), launcher, credentials, skill, None, arguments, Options(**request)
             )
             run_id = launch.queue(launch.freeze(print if run_id else lambda _: None, run_id))
-        except SagaFlowError as error:
+        except Exception as error:
             if run_id is None or isinstance(error, StoreError):
                 raise
             _record_failure(store, schedule, run_id, str(error))

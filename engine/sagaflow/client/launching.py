@@ -22,7 +22,7 @@ from sagaflow.domain.credentials import Credentials, remember
 from sagaflow.domain.errors import BadArguments, UsageError, WorkspaceError
 from sagaflow.domain.permissions import WEB_TOOLS
 from sagaflow.domain.project import Launcher, Snapshot
-from sagaflow.domain.settings import Models, Settings
+from sagaflow.domain.settings import Models, Settings, check_budget
 from sagaflow.domain.spec import RunContext, RunSpec, TransportName
 from sagaflow.domain.text import one_line
 from sagaflow.store import Store
@@ -56,8 +56,7 @@ class Launch:
         directory = Path(launcher.directory)
         if not directory.is_dir():
             raise UsageError(f"There is no folder {directory}.")
-        if options.budget_usd is not None and not 0 < options.budget_usd < float("inf"):
-            raise BadArguments({"budget": "it must be a number of dollars above 0"})
+        check_budget(options.budget_usd)
         if options.transport not in (None, "api", "claude"):
             raise BadArguments({"transport": "it must be api or claude"})
         self._store = store
@@ -193,7 +192,7 @@ class Launch:
         if found.markdown.names_its_tools and tools != found.markdown.tools:
             why = "it was launched without --allow-network" if has_web else "the claude transport has none"
             progress(f"{found.name} will have no web tools, since {why}.")
-        copy = frozen.freeze(self._store.paths, Path(found.source))
+        copy = frozen.freeze(self._store.paths, Path(found.source), trusted=False)
         return instruct(found.markdown, self._values, tools, copy, run_id).model_dump()
 
     def _new_id(self) -> str:

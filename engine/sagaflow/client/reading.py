@@ -22,8 +22,6 @@ from sagaflow.domain.records import (
 )
 from sagaflow.store import Store
 
-PATCH = "changes.patch"
-
 
 class Reading:
     """Wherever a method takes `run`, that is a run's id or a prefix that only one run has."""

@@ -1,7 +1,9 @@
 """Keeps the store and Temporal in agreement: it starts queued runs, and follows each one until it is tidied away."""
 
 import asyncio
+import importlib
 import logging
+import sys
 from contextlib import suppress
 
 from temporalio.client import Client, WorkflowFailureError
@@ -11,9 +13,10 @@ from temporalio.service import RPCError, RPCStatusCode
 
 from sagaflow.activities.endings import Endings
 from sagaflow.activities.host import Host
-from sagaflow.authoring.references import resolve
+from sagaflow.authoring.references import require
 from sagaflow.cluster.queues import host_queue
-from sagaflow.domain.records import Status
+from sagaflow.domain.records import Hold, Status
+from sagaflow.store.report import TERMINATED
 from sagaflow.workflows.calls import TASK_TIMEOUT
 from sagaflow.workflows.run import RunStart, RunWorkflow
 
@@ -37,10 +40,14 @@ class Keeper:
             if run_id not in self._followed:
                 self._followed[run_id] = asyncio.create_task(self._follow(run_id))
 
-    async def load_skill(self, run_id: str) -> None:
-        """A slow import inside a workflow task would look like a deadlock. If it fails, the run says why."""
-        with suppress(Exception, SystemExit):
-            await asyncio.to_thread(lambda target: resolve(target).arguments, self._host.spec(run_id).target)
+    async def load_skill(self, run_id: str) -> str:
+        """A slow import inside a workflow task would look like a deadlock. Returns why it failed, if it did."""
+        try:
+            importlib.invalidate_caches()
+            await asyncio.to_thread(require, self._host.spec(run_id).target)
+        except ImportError as error:
+            return f"The worker ({sys.executable}) cannot import its skill: {error}."
+        return ""
 
     async def _follow(self, run_id: str) -> None:
         wait = 0.1
@@ -61,9 +68,13 @@ class Keeper:
     async def _until_ended(self, run_id: str) -> None:
         runs, salvaged = self._store.runs, False
         if not runs.is_started(run_id) and not runs.has_ended(run_id):
-            await self.load_skill(run_id)
+            if problem := await self.load_skill(run_id):
+                await Endings(self._host).abandon(run_id, Status.FAILED, problem)
+                return
             await self._start(RunStart(spec=self._host.spec(run_id)), WorkflowIDReusePolicy.REJECT_DUPLICATE)
             runs.mark_started(run_id)
+        else:
+            await self._until_importable(run_id)
         while not runs.has_ended(run_id):
             status, reason = await self._how_it_closed(run_id)
             if runs.has_ended(run_id):
@@ -74,13 +85,22 @@ class Keeper:
             await self._salvage(run_id, reason)
             salvaged = True
 
+    async def _until_importable(self, run_id: str) -> None:
+        """A library that has gone missing is no reason to roll a run back."""
+        while not self._store.runs.has_ended(run_id) and (problem := await self.load_skill(run_id)):
+            self._store.holds.open(run_id, Hold("import", "import", f"{problem} Once that is mended, the run goes on."))
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self._how_it_closed(run_id), 2)
+                break
+        self._store.holds.close(run_id, "import")
+
     async def _how_it_closed(self, run_id: str) -> tuple[Status, str]:
         try:
             await self._client.get_workflow_handle(run_id).result()
         except WorkflowFailureError as failure:
             message = str(failure.cause)
             if isinstance(failure.cause, TerminatedError) and not message.startswith(BROKEN):
-                return Status.CANCELLED, "It was terminated, with no compensation."
+                return Status.CANCELLED, TERMINATED
             if "nondeterminism" in message.lower():
                 return Status.FAILED, BROKEN + _NOT_DETERMINISTIC
             return Status.FAILED, message if message.startswith(BROKEN) else f"Its workflow failed: {message}"

@@ -20,6 +20,7 @@ from temporalio.api.workflowservice.v1 import DescribeNamespaceRequest
 from temporalio.client import Client
 from temporalio.service import RPCError
 from temporalio.worker import UnsandboxedWorkflowRunner, Worker
+from temporalio.workflow import NondeterminismError
 
 from sagaflow.activities.endings import Endings
 from sagaflow.activities.failures import ActivityGuard
@@ -55,6 +56,17 @@ from sagaflow.workspace import apply
 
 WORKFLOWS = [RunWorkflow, AgentWorkflow, FiringWorkflow, PingWorkflow]
 
+# What a forged input or a bug raises. Temporal would retry these for ever; an ImportError is left for it to retry.
+_FATAL = [
+    NondeterminismError,
+    SagaFlowError,
+    AssertionError,
+    AttributeError,
+    LookupError,
+    RuntimeError,
+    TypeError,
+    ValueError,
+]
 _TICK_SECONDS = 0.5
 _CONNECT_SECONDS = 30
 _HEARTBEATS: dict[str, Any] = {"max_heartbeat_throttle_interval": timedelta(milliseconds=100)}
@@ -140,7 +152,7 @@ class WorkerProcess:
             interceptors=[self._guard],
             # Temporal's sandbox would import the skill again for every agent. `catalog.determinism` checks it instead.
             workflow_runner=UnsandboxedWorkflowRunner(),
-            workflow_failure_exception_types=[Exception],
+            workflow_failure_exception_types=_FATAL,
             # Threads share one core's worth of Python. More of them would only trip the deadlock detector.
             workflow_task_executor=ThreadPoolExecutor(2),
             max_concurrent_workflow_tasks=24,

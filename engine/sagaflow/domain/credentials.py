@@ -40,6 +40,9 @@ class Credentials:
     def has_key(self) -> bool:
         return bool(self.api_key or self.auth_token)
 
+    def serve(self, transport: str) -> bool:
+        return bool(self.claude_binary) if transport == "claude" else self.has_key
+
     def endpoint(self, transport: str) -> str:
         """A name for where calls go. It is a hash, since a URL can hold a password."""
         account = self.claude_environment.get("CLAUDE_CONFIG_DIR", "") if transport == "claude" else ""
@@ -67,8 +70,7 @@ def remember(paths: Paths, credentials: Credentials, transport: str) -> str:
     """Keep the credentials for the worker, and return their endpoint. A shell with no key erases none."""
     endpoint = credentials.endpoint(transport)
     file = _file(paths, endpoint)
-    usable = credentials.claude_binary if transport == "claude" else credentials.has_key
-    if not file.exists() or (usable and recall(paths, endpoint) != credentials):
+    if not file.exists() or (credentials.serve(transport) and recall(paths, endpoint) != credentials):
         write_atomically(file, json.dumps(asdict(credentials)).encode())
     return endpoint
 

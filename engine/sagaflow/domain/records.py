@@ -148,7 +148,7 @@ class Live:
     pulse: Pulse | None = None
 
 
-HoldKind = Literal["approval", "apply", "question", "intervention", "budget", "credentials", "pause", "lock"]
+HoldKind = Literal["approval", "apply", "question", "intervention", "budget", "credentials", "pause", "lock", "import"]
 
 
 @dataclass(frozen=True, slots=True)

@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
-from sagaflow.domain.errors import UsageError
+from sagaflow.domain.errors import BadArguments, UsageError
 from sagaflow.domain.paths import Paths
 
 Tier = Literal["fast", "standard", "deep"]
@@ -89,3 +89,8 @@ def explain(error: ValidationError, unknown: str = "there is no such field") -> 
         what = unknown if fault["type"] == "extra_forbidden" else fault["msg"].removeprefix("Value error, ")
         faults.append(f"{where}: {what}" if where else what)
     return "; ".join(faults)
+
+
+def check_budget(budget_usd: float | None) -> None:
+    if budget_usd is not None and not 0 < budget_usd < float("inf"):
+        raise BadArguments({"budget": "it must be a number of dollars above 0"})

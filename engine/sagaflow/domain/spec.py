@@ -87,6 +87,8 @@ class AgentTask(Message):
     readable: list[str] = []
     max_turns: int = 100
     phase: str = ""
+    locks: list[str] = []
+    """The locks that its steps run under."""
 
 
 class Source(Message):

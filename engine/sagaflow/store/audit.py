@@ -41,6 +41,9 @@ class Audit:
         )
         return call
 
+    def attempts(self, run_id: str, key: str) -> int:
+        return int(self._db.value("SELECT max(abs(attempt)) FROM audit WHERE run = ? AND key = ?", run_id, key) or 0)
+
     def has_decision(self, run_id: str, key: str) -> bool:
         return bool(self._db.value("SELECT 1 FROM audit WHERE run = ? AND key = ? AND event = 'decision'", run_id, key))
 

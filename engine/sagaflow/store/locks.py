@@ -1,11 +1,17 @@
-"""Named semantic locks between runs, granted in the order in which they were asked for."""
+"""Named semantic locks between runs, granted in the order in which they were asked for.
 
-from collections.abc import Sequence
+A ticket is one request, for one or more names. It lies `within` the tickets that its branch of the run already holds.
+"""
+
+import json
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from sagaflow.domain.errors import LockCycle
 from sagaflow.domain.records import LockClaim
 from sagaflow.store.database import Database
+
+Ticket = tuple[str, str]
 
 
 class _Claim(NamedTuple):
@@ -14,40 +20,44 @@ class _Claim(NamedTuple):
     ticket: str
     name: str
     held: int
+    within: str
 
 
 class Locks:
     def __init__(self, database: Database) -> None:
         self._db = database
 
-    def claim(self, run_id: str, ticket: str, names: Sequence[str]) -> list[str]:
+    def claim(self, run_id: str, ticket: str, names: Sequence[str], within: Sequence[str]) -> list[str]:
         """Join the queue, or keep the place in it. Returns the runs ahead; with none, all the names are now held."""
         with self._db.transaction():
             for name in names:
                 self._db.rows(
-                    "INSERT INTO claims (run, ticket, name) SELECT ?1, ?2, ?3 "
+                    "INSERT INTO claims (run, ticket, name, within) SELECT ?1, ?2, ?3, ?4 "
                     "WHERE NOT EXISTS (SELECT 1 FROM claims WHERE run = ?1 AND ticket = ?2 AND name = ?3)",
-                    *(run_id, ticket, name),
+                    *(run_id, ticket, name, json.dumps(within)),
                 )
-            queues: dict[str, list[_Claim]] = {}
-            for row in self._db.rows("SELECT number, run, ticket, name, held FROM claims ORDER BY number"):
-                queues.setdefault(row[3], []).append(_Claim(*row))
-            mine = [claim for name in names for claim in queues[name] if (claim.run, claim.ticket) == (run_id, ticket)]
-            ahead = [other for claim in mine for other in _ahead(claim, queues)]
-            if any(other.held and other.run in _waiting_for(run_id, queues, only_holders=True) for other in ahead):
-                raise LockCycle(
-                    f"Waiting for {', '.join(names)} would deadlock with another run. "
-                    "Ask for all the locks in one call."
-                )
-            # One that is queued ahead, but itself waits for this run, must let it pass.
-            behind_me = _waiting_for(run_id, queues, only_holders=False) if ahead else set()
-            blockers = [other.run for other in ahead if other.held or other.run not in behind_me]
-            if not blockers:
+            claims = [_Claim(*row) for row in self._db.rows(f"SELECT {', '.join(_Claim._fields)} FROM claims")]
+            me = run_id, ticket
+            ahead = list(_waits_for(me, claims))
+            # Only a branch that holds something can close a cycle.
+            if within:
+                if any(other.held and _reaches(other, me, claims, only_holders=True) for other in ahead):
+                    raise LockCycle(
+                        f"Waiting for {', '.join(names)} would deadlock with another run. "
+                        "Ask for all the locks in one call."
+                    )
+                # One that is queued ahead, but itself waits for this branch, must let it pass.
+                ahead = [other for other in ahead if other.held or not _reaches(other, me, claims, only_holders=False)]
+            if not ahead:
                 self._db.rows("UPDATE claims SET held = 1 WHERE run = ? AND ticket = ?", run_id, ticket)
-            return list(dict.fromkeys(blockers))
+            return list(dict.fromkeys(other.run for other in ahead))
 
     def release(self, run_id: str, ticket: str | None = None) -> None:
         self._db.rows("DELETE FROM claims WHERE run = ?1 AND (?2 IS NULL OR ticket = ?2)", run_id, ticket)
+
+    def revision(self) -> object:
+        """Differs from its last value whenever any claim has changed."""
+        return self._db.rows("SELECT count(*), max(number), sum(held) FROM claims")
 
     def around(self, run_id: str) -> list[LockClaim]:
         """Every claim, in queue order, on the names that this run holds or wants."""
@@ -59,23 +69,24 @@ class Locks:
         return [LockClaim(name, run, bool(held)) for name, run, held in rows]
 
 
-def _ahead(claim: _Claim, queues: dict[str, list[_Claim]]) -> list[_Claim]:
-    queue = queues[claim.name]
-    if any(other.held and other.run == claim.run for other in queue):
-        return []
-    return [other for other in queue if other.run != claim.run and (other.held or other.number < claim.number)]
+def _waits_for(ticket: Ticket, claims: list[_Claim]) -> Iterator[_Claim]:
+    """A waiting ticket waits for the claims ahead of it, and a held one for the waiting tickets within it."""
+    for own in (claim for claim in claims if (claim.run, claim.ticket) == ticket):
+        if own.held:
+            inner = (other for other in claims if other.run == own.run and not other.held)
+            yield from (other for other in inner if own.ticket in json.loads(other.within))
+            continue
+        queue = [other for other in claims if other.name == own.name]
+        if not any(other.held and other.run == own.run for other in queue):
+            yield from (other for other in queue if other.run != own.run and (other.held or other.number < own.number))
 
 
-def _waiting_for(run_id: str, queues: dict[str, list[_Claim]], *, only_holders: bool) -> set[str]:
-    """The runs that cannot go on before this one does, directly or through others."""
-    found: set[str] = set()
-    frontier = [run_id]
-    while frontier:
-        blocker = frontier.pop()
-        for queue in queues.values():
-            for own in (claim for claim in queue if claim.run == blocker and (claim.held or not only_holders)):
-                behind = {other.run for other in queue if not other.held and (own.held or other.number > own.number)}
-                behind -= found | {run_id} | {other.run for other in queue if other.held}
-                found |= behind
-                frontier += behind
-    return found
+def _reaches(start: _Claim, goal: Ticket, claims: list[_Claim], *, only_holders: bool) -> bool:
+    seen, frontier = {(start.run, start.ticket)}, [(start.run, start.ticket)]
+    while frontier and goal not in seen:
+        run_id, _ = ticket = frontier.pop()
+        for other in _waits_for(ticket, claims):
+            if (other.held or other.run == run_id or not only_holders) and (other.run, other.ticket) not in seen:
+                seen.add((other.run, other.ticket))
+                frontier.append((other.run, other.ticket))
+    return goal in seen

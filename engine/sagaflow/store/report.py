@@ -1,17 +1,21 @@
 """Writes a run's result: the skill's report, followed by what the engine itself knows of the run."""
 
+import re
+
 from sagaflow.domain.paths import write_atomically
 from sagaflow.domain.records import Status, Usage
 from sagaflow.domain.text import dollars, one_line, plain
 from sagaflow.store import Store
-from sagaflow.store.runs import REPORT
+from sagaflow.store.runs import PATCH, REPORT
+
+TERMINATED = "It was terminated, with no compensation."
 
 
 def write_result(
     store: Store, run_id: str, status: Status, reason: str, outcome: str, summary: str, report: str
 ) -> None:
     troubled = status in (Status.FAILED, Status.CANCELLED)
-    sections = [f"# {status}\n\n{reason}" if troubled else "", report or summary]
+    sections = [f"# {status}\n\n{_literal(reason)}" if troubled else "", report or summary]
     if report or status != Status.DONE:
         sections.append(_files(store, run_id))
         sections += [
@@ -36,6 +40,15 @@ def give_up(store: Store, run_id: str, status: Status, reason: str) -> None:
     store.close_run(run_id, status, reason)
 
 
+def _literal(text: str) -> str:
+    """One line, as a code span where Markdown would otherwise read something into it."""
+    line = one_line(text, 2000)
+    if not re.search(r"[<*&\[\\~]|^\W|\b_", line):
+        return line
+    fence = "`" * (max(map(len, re.findall("`+", line)), default=0) + 1)
+    return f"{fence} {line} {fence}"
+
+
 def _steps(store: Store, run_id: str) -> str:
     words = {"compensated": "compensated by {}", "refused": "refused, so it had no effect"}
     lines = [
@@ -48,7 +61,7 @@ def _steps(store: Store, run_id: str) -> str:
 
 def _files(store: Store, run_id: str) -> str:
     saved = sorted(store.paths.run_folder(run_id).glob("[!.]*"))
-    lines = [f"- `{file}`" for file in saved if file.name not in (REPORT, "result.json", "changes.patch")]
+    lines = [f"- `{file}`" for file in saved if file.name not in (REPORT, "result.json", PATCH)]
     return "\n".join(["## Files\n", *lines]) if lines else ""
 
 
@@ -66,7 +79,9 @@ def _agents(store: Store, run_id: str) -> list[str]:
     if not agents:
         return []
     failed = [
-        f"- {each.name} ({each.id}): {one_line(each.error)}" for each in agents if each.status in ("failed", "skipped")
+        f"- {_literal(each.name)} ({each.id}): {_literal(each.error)}"
+        for each in agents
+        if each.status in ("failed", "skipped")
     ]
     usage = sum((agent.usage for agent in agents), Usage())
     cached = usage.cache_read_tokens / max(usage.prompt_tokens, 1)

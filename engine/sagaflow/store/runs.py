@@ -11,6 +11,7 @@ from sagaflow.domain.text import one_line
 from sagaflow.store.database import Database
 
 REPORT = "report.md"
+PATCH = "changes.patch"
 
 _SELECT = """SELECT id, skill, title, project, status, reason, needs_person, outcome, summary, phase, created_at,
     ended_at, budget_usd, cost_usd, agents_total, agents_ended, agents_stuck, has_report, changes FROM runs"""

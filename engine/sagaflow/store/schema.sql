@@ -134,6 +134,7 @@ CREATE TABLE claims (
     ticket TEXT NOT NULL,
     name TEXT NOT NULL,
     held INTEGER NOT NULL DEFAULT 0,
+    within TEXT NOT NULL,
     UNIQUE (run, ticket, name)
 );
 

@@ -13,7 +13,7 @@ from sagaflow.activities.records import Records
 from sagaflow.activities.steps import Steps
 from sagaflow.domain.controls import workflow_id
 from sagaflow.domain.conversation import Json
-from sagaflow.domain.errors import WorkspaceError
+from sagaflow.domain.errors import SagaFlowError, WorkspaceError
 from sagaflow.domain.spec import AgentOutcome, AgentTask, RunContext
 from sagaflow.domain.text import duration, one_line
 from sagaflow.workflows.agent_state import AgentState
@@ -28,8 +28,11 @@ async def drive_step(
 ) -> StepOutcome:
     """Try a step until it ends for good. The endings in `ask_on` go to a person, who retries or skips it."""
     retry, tries = job.call.retry, 0
-    for attempt in count(1):
-        outcome = await remote(Steps.run_step, job, attempt)
+    for attempt in count(job.first_attempt):
+        try:
+            outcome = await remote(Steps.run_step, job, attempt)
+        except SagaFlowError as error:
+            outcome = StepOutcome(state="failed", text=str(error))
         tries += 1
         if outcome.state == "failed" and tries < retry.attempts:
             wait = retry.wait_after(tries)
@@ -42,6 +45,7 @@ async def drive_step(
             reason = (
                 f"The {what} {job.name} cannot succeed: {one_line(outcome.text, 200)} (`resolve --retry` or `--skip`)"
             )
+            reason += " If it surely had no effect, `cancel` compensates the rest." * (job.kind == "pivot")
             decision = await desk.ask("intervention", reason, f"{outcome.text}\n\n{job.call.arguments}", job.undoes)
             if decision.choice == "skip":
                 return StepOutcome(state="skipped")
@@ -49,10 +53,9 @@ async def drive_step(
     return outcome
 
 
-async def compensate(desk: Desk, jobs: list[StepJob]) -> None:
-    for job in jobs:
-        desk.note("note", f"Compensating {job.call.name} with {job.name}")
-        await drive_step(desk, job, ask_on=("failed", "refused", "conflict"))
+async def compensate(desk: Desk, job: StepJob) -> None:
+    desk.note("note", f"Compensating {job.call.name} with {job.name}")
+    await drive_step(desk, job, ask_on=("failed", "refused", "conflict"))
 
 
 async def use_workspace(desk: Desk, method: str, arguments: Json) -> str:

@@ -11,7 +11,7 @@ from temporalio import workflow
 from sagaflow.activities.messages import Addition, Clearance, ModelCall, ModelFailure, ModelOutcome
 from sagaflow.activities.model_calls import ModelCalls
 from sagaflow.activities.records import Records
-from sagaflow.authoring.references import resolve
+from sagaflow.authoring.references import require, resolve
 from sagaflow.domain.controls import CONTROL, LIVE, Control, workflow_id
 from sagaflow.domain.conversation import Setup, text_block
 from sagaflow.domain.errors import AgentFailed, SagaFlowError
@@ -39,6 +39,7 @@ _FENCED = re.compile(r"```(?:json)?\s*(\{.*\})\s*```", re.DOTALL)
 class AgentWorkflow:
     @workflow.init
     def __init__(self, state: AgentState) -> None:
+        require(state.task.output, *(tool.target for tool in state.task.steps))
         self._state = state
         self._desk = AgentDesk(state)
         self._tools = Toolbox(self._desk)
@@ -110,9 +111,11 @@ class AgentWorkflow:
         state = self._state
         while not self._skipped:
             reply = await self._call_model()
-            if reply and (text := await self._take(reply)) is not None and not state.steers:
-                self._ending = True
-                return text
+            if reply and (text := await self._take(reply)) is not None:
+                if not state.steers:
+                    self._ending = True
+                    return text
+                state.task.max_turns = max(state.task.max_turns, state.record.turns + 1)
             if state.record.turns >= state.task.max_turns:
                 raise AgentFailed(f"it had no result after {state.task.max_turns} turns")
             if workflow.info().get_current_history_length() > _HISTORY_EVENTS:

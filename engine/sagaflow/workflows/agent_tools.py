@@ -124,13 +124,25 @@ class Toolbox:
         kind: StepKind = "read" if step.read_only else "compensable" if step.compensation else "irreversible"
         key = self._desk.key("step")
         scope = f"{self._state.scope}{key}/"
-        job = StepJob(run=self._desk.run_id, key=key, call=step_call, kind=kind, actor=self._desk.agent_id, scope=scope)
+        job = StepJob(
+            run=self._desk.run_id,
+            key=key,
+            call=step_call,
+            kind=kind,
+            actor=self._desk.agent_id,
+            scope=scope,
+            locks=self._task.locks,
+        )
         outcome = await drive_step(self._desk, job, ask_on=())
         if outcome.state == "failed":
             # It may be half done, and the agent will go on as if it had not happened.
-            await compensate(self._desk, await local(Steps.to_compensate, job.run, scope))
+            await self._take_back(scope)
         lead = {"done": "", "refused": "Refused: ", "conflict": "Version conflict; read it again, then retry: "}
         return _done(call, lead.get(outcome.state, "Failed: ") + outcome.text, is_error=outcome.state != "done")
+
+    async def _take_back(self, scope: str) -> None:
+        for job in await local(Steps.to_compensate, self._desk.run_id, scope):
+            await compensate(self._desk, job)
 
     async def _delegate(self, call: ToolCall) -> ToolDone:
         try:
@@ -146,7 +158,7 @@ class Toolbox:
         self._state.sources += outcome.sources
         if outcome.error:
             if task.steps:
-                await compensate(desk, await local(Steps.to_compensate, desk.run_id, scope))
+                await self._take_back(scope)
             return _done(call, f"The agent failed, and none of its edits were merged: {outcome.error}", is_error=True)
         if edits and (conflicts := json.loads(await use_workspace(desk, "merge", {"name": own, "source": child}))):
             lost = f"None of its edits were merged, since they conflict with others in: {', '.join(conflicts)}"

@@ -86,6 +86,10 @@ class Desk:
             finally:
                 del self._open[hold.id]
 
+    @property
+    def awaits_intervention(self) -> bool:
+        return any(hold.kind == "intervention" and hold.id not in self._decisions for hold in self._open.values())
+
     def check(self, control: Control) -> None:
         """The part of an update's validator that runs and agents share."""
         if not isinstance(control, Control) or control.workflow != workflow.info().workflow_id:

@@ -10,7 +10,7 @@ from sagaflow.activities.endings import Endings
 from sagaflow.activities.messages import Ending
 from sagaflow.activities.project import Project
 from sagaflow.activities.records import Records
-from sagaflow.authoring.references import resolve
+from sagaflow.authoring.references import require, resolve
 from sagaflow.authoring.run import Run
 from sagaflow.authoring.skills import Skill
 from sagaflow.catalog.frozen import with_original_paths
@@ -36,10 +36,14 @@ class RunStart(Message):
 class RunWorkflow:
     @workflow.init
     def __init__(self, start: RunStart) -> None:
+        if not start.salvage:
+            require(start.spec.target)
         self._spec = start.spec
         self._id = start.spec.context.id
         # A second workflow must not number its events and holds like the first.
-        self._desk = Desk(self._id, "", dict.fromkeys(("event", "hold", "control"), 10**9) if start.salvage else {})
+        self._desk = Desk(
+            self._id, "", dict.fromkeys(("event", "hold", "control", "lock"), 10**9) if start.salvage else {}
+        )
         self._saga = Saga(self._desk)
         self._work: asyncio.Task[Ending] | None = None
         self._presented: Ending | None = None
@@ -96,7 +100,8 @@ class RunWorkflow:
             raise refuse("It is already ending.")
         if control.action == "pause" and self._saga.paused:
             raise refuse("It is already paused.")
-        if control.action == "cancel" and self._saga.pivot != "ahead":
+        pivot_in_doubt = self._saga.pivot == "in flight" and self._desk.awaits_intervention
+        if control.action == "cancel" and self._saga.pivot != "ahead" and not pivot_in_doubt:
             where = "past" if self._saga.pivot == "passed" else "at"
             raise refuse(
                 f"It is {where} its point of no return, so it goes on to the end. `cancel --force` abandons it."
@@ -149,6 +154,7 @@ class RunWorkflow:
     def _cancel(self, why: str) -> None:
         self._cancelled = self._cancelled or why
         self._saga.stopping = True
+        self._saga.give_up_pivot()
         if self._work:
             self._work.cancel()
 

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Awaitable, Callable
+from contextlib import AbstractAsyncContextManager
 from random import Random
 from typing import Literal, TypeVar
 
@@ -15,7 +16,7 @@ from sagaflow.domain.records import Finding
 from sagaflow.domain.spec import AgentOutcome, AgentTask, Decision, Recovery, RunSpec, StepCall
 from sagaflow.domain.text import duration, head_and_tail, one_line
 from sagaflow.workflows.actions import run_agent, use_workspace
-from sagaflow.workflows.calls import idle, local
+from sagaflow.workflows.calls import local
 from sagaflow.workflows.desk import Desk
 from sagaflow.workflows.saga import Saga
 
@@ -44,6 +45,8 @@ class WorkflowRuntime:
         if self._desk.counters["a"] > MAX_AGENTS_PER_RUN:
             raise LimitExceeded(TOO_MANY_AGENTS)
 
+        task.locks = self._saga.locking.names
+
         def start(scope: str) -> Awaitable[AgentOutcome]:
             return run_agent(self.spec.context, agent_id, task, scope)
 
@@ -66,21 +69,8 @@ class WorkflowRuntime:
     async def ask(self, kind: Literal["approval", "question"], reason: str, detail: str) -> Decision:
         return await self._saga.act(lambda: self._desk.ask(kind, reason, detail))
 
-    async def lock(self, ticket: str, names: list[str]) -> None:
-        async def acquire() -> None:
-            try:
-                if not await local(Records.try_lock, self._run_id, ticket, names):
-                    self._desk.note("wait", f"Waiting for the lock {', '.join(names)}")
-                    await idle(Records.wait_for_lock, self._run_id, ticket, names)
-                    self._desk.note("resumed", f"Holding the lock {', '.join(names)}")
-            except BaseException:
-                await local(Records.unlock, self._run_id, ticket)
-                raise
-
-        await self._saga.act(acquire)
-
-    async def unlock(self, ticket: str) -> None:
-        await self._saga.act(lambda: local(Records.unlock, self._run_id, ticket))
+    def lock(self, names: list[str]) -> AbstractAsyncContextManager[None]:
+        return self._saga.locking.block(names, self._saga.act)
 
     async def write_artifact(self, name: str, content: str) -> None:
         await self._saga.act(lambda: local(Records.write_artifact, self._run_id, name, content))

@@ -14,20 +14,23 @@ from temporalio import workflow
 from sagaflow.activities.messages import StepJob, StepOutcome
 from sagaflow.activities.records import Records
 from sagaflow.activities.steps import Steps
-from sagaflow.domain.errors import LimitExceeded, PermanentError, SkillError, StepFailed, VersionConflict
+from sagaflow.domain.errors import LimitExceeded, LockCycle, PermanentError, SkillError, StepFailed, VersionConflict
 from sagaflow.domain.limits import MAX_RUN_HISTORY_BYTES, MAX_RUN_HISTORY_EVENTS
 from sagaflow.domain.records import StepKind
 from sagaflow.domain.spec import Recovery, StepCall
 from sagaflow.workflows.actions import compensate, drive_step
 from sagaflow.workflows.calls import local, stop, stoppable, uninterrupted
 from sagaflow.workflows.desk import Desk
+from sagaflow.workflows.locking import Locking
 
 T = TypeVar("T")
 
 ROOT = "/"
 # Temporal refuses a workflow with 2,000 pending activities or children, and would retry that for ever.
 _MOST_AT_ONCE = 400
+_PIVOT_IS_ALONE = "The pivot must not run beside other work. Let the branches end first."
 _scope: ContextVar[str] = ContextVar("scope", default=ROOT)
+_in_pivot: ContextVar[bool] = ContextVar("in_pivot", default=False)
 
 
 class Saga:
@@ -35,6 +38,7 @@ class Saga:
         self._desk = desk
         self.recovery: Recovery = "forward"
         self.pivot: Literal["ahead", "in flight", "passed"] = "ahead"
+        self.locking = Locking(desk)
         self.paused = False
         self.stopping = False
         self._at_work: dict[asyncio.Future[Any], str] = {}
@@ -43,6 +47,7 @@ class Saga:
         self._in_doubt: dict[str, asyncio.Task[Any] | None] = {}
         self._unwinding = asyncio.Lock()
         self._places = asyncio.Semaphore(_MOST_AT_ONCE)
+        self._crossing: asyncio.Task[Any] | None = None
         self._has_steps = False
 
     async def act(self, action: Callable[[], Awaitable[T]]) -> T:
@@ -50,9 +55,11 @@ class Saga:
         scope, info = _scope.get(), workflow.info()
         if self.paused:
             await workflow.wait_condition(lambda: not self.paused)
-        await self.settle(lambda _, owner: owner is asyncio.current_task())
-        if self.stopping or any(scope.startswith(closed) for closed in self._closed_scopes):
-            raise asyncio.CancelledError
+        self._stop_if_halted(scope)
+        await self.settle(lambda _, owner: owner is None or owner is asyncio.current_task() or owner.done())
+        self._stop_if_halted(scope)
+        if self.pivot == "in flight" and not _in_pivot.get():
+            raise SkillError(_PIVOT_IS_ALONE)
         too_long = info.get_current_history_length() > MAX_RUN_HISTORY_EVENTS
         if too_long or info.get_current_history_size() > MAX_RUN_HISTORY_BYTES:
             raise LimitExceeded("The run has taken more actions than one run may (about 3,000). Split the work.")
@@ -88,7 +95,15 @@ class Saga:
 
         def drive(scope: str) -> Awaitable[StepOutcome]:
             self._desk.note("note", f"Step {call.name}")
-            job = StepJob(run=self._desk.run_id, key=key, call=call, kind=kind, actor="skill", scope=scope)
+            job = StepJob(
+                run=self._desk.run_id,
+                key=key,
+                call=call,
+                kind=kind,
+                actor="skill",
+                scope=scope,
+                locks=self.locking.names,
+            )
             if self.pivot == "passed" or (recovery == "forward" and not pivot):
                 return drive_step(self._desk, job, ask_on=("failed", "refused"))
             # Only a person can find out whether a pivot that never reported took effect.
@@ -112,17 +127,28 @@ class Saga:
         await workflow.wait_condition(lambda: not self.paused)
         if self.stopping:
             raise asyncio.CancelledError
+        if not all(task.done() for task in self._at_work) or self.pivot == "in flight":
+            raise SkillError(_PIVOT_IS_ALONE)
+        before, self.pivot = self.pivot, "in flight" if self.pivot == "ahead" else self.pivot
 
         async def try_it() -> T:
-            before, self.pivot = self.pivot, "in flight" if self.pivot == "ahead" else self.pivot
+            _in_pivot.set(True)
+            passed = False
             try:
                 result = await attempt()
-                before = "passed" if succeeded(result) else before
+                passed = succeeded(result)
                 return result
             finally:
-                self.pivot = before
+                self.pivot = "passed" if passed else before
 
-        return await uninterrupted(try_it())
+        crossing = asyncio.create_task(try_it())
+        self._crossing = crossing
+        return await uninterrupted(crossing)
+
+    def give_up_pivot(self) -> None:
+        """On a person's word that a pivot which never reported had no effect."""
+        if self._crossing:
+            self._crossing.cancel()
 
     async def scoped(self, work: Callable[[], Awaitable[T]]) -> T:
         scope = f"{_scope.get()}scope{self._desk.count('scope')}/"
@@ -131,6 +157,12 @@ class Saga:
             result = await work()
         except Exception:
             await uninterrupted(self.unwind(scope))
+            raise
+        except asyncio.CancelledError:
+            # The skill's own timeout, perhaps, after which it may go on.
+            await uninterrupted(self.halt(scope))
+            if self.pivot == "ahead":
+                self._in_doubt[scope] = asyncio.current_task()
             raise
         finally:
             _scope.reset(token)
@@ -146,6 +178,8 @@ class Saga:
 
     async def halt(self, scope: str) -> None:
         """When this returns, nothing under the scope is running, and nothing more can start there."""
+        if self.pivot == "in flight":
+            await workflow.wait_condition(lambda: self.pivot != "in flight")
         self._closed_scopes.append(scope)
         await stop([task for task, where in self._at_work.items() if where.startswith(scope)])
 
@@ -166,19 +200,30 @@ class Saga:
             run_id = self._desk.run_id
             if jobs := await local(Steps.to_compensate, run_id, scope):
                 await local(Records.set_compensating, run_id, True, False)
-                await compensate(self._desk, jobs)
+                for job in jobs:
+                    await self._compensate_under_its_locks(job)
                 if not self.stopping:
                     await local(Records.set_compensating, run_id, False, False)
+
+    async def _compensate_under_its_locks(self, job: StepJob) -> None:
+        if job.locks:
+            try:
+                async with self.locking.block(job.locks, lambda action: action()):
+                    await compensate(self._desk, job)
+                return
+            except LockCycle:
+                self._desk.note("note", f"{job.name} runs without its locks, since waiting for them would deadlock.")
+        await compensate(self._desk, job)
+
+    def _stop_if_halted(self, scope: str) -> None:
+        if self.stopping or any(scope.startswith(closed) for closed in self._closed_scopes):
+            raise asyncio.CancelledError
 
     def _kind(self, call: StepCall, recovery: Recovery, pivot: bool) -> StepKind:
         if pivot:
             if self.pivot != "ahead":
                 raise SkillError(f"{call.name} would be a second pivot. A run has one point of no return.")
-            if self._at_work:
-                raise SkillError(f"The pivot {call.name} must not run beside other work. Let the branches end first.")
             return "pivot"
-        if self.pivot == "in flight":
-            raise SkillError(f"The step {call.name} must not run beside the pivot.")
         if call.read_only:
             return "read"
         if self.pivot == "passed":

@@ -31,10 +31,6 @@ def undo_run(paths: Paths, run_id: str, snapshot: Snapshot, key: str) -> list[Fi
     return _switch(paths, run_id, snapshot, f"undo {key}", applied=False)
 
 
-def is_applied(paths: Paths, run_id: str, snapshot: Snapshot) -> bool:
-    return bool(_record(RunArea(paths, run_id, snapshot.root))["applied"])
-
-
 def recover(paths: Paths) -> None:
     """Finish each interrupted apply or undo, or take it back where the user's files no longer allow it."""
     with project_lock(paths):

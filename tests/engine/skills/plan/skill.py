@@ -1,11 +1,13 @@
 """Acts out a saga that is given as data. Each effect is a line in a ledger.
 
 A node is a step's name, a list (a sequence), or one of {"parallel": [...]}, {"nested": node}, {"savepoint": node},
-{"try": node}, {"lock": [names, node]}, {"pivot": name}, {"bare": name}, {"approve": text} and {"ask": text}.
+{"try": node}, {"gather": [...]}, {"timeout": [how, node]}, {"hurried": name},
+{"lock": [names, node]}, {"pivot": name}, {"bare": name}, {"approve": text} and {"ask": text}.
 Files beside the ledger steer an action: NAME.refuse, NAME.conflict, NAME.break, NAME.once, NAME.hang and NAME.exit.
 """
 
 import asyncio
+import contextlib
 import json
 import os
 import time
@@ -42,7 +44,7 @@ def act(ctx, ledger, name):
         if line not in file.read():
             file.write(line)
     if marked("break"):
-        raise RuntimeError(f"{name} broke")
+        raise RuntimeError(f"{name} broke on <caf\udce9>")
     while marked("hang") and not (ctx.stopping.is_set() and not marked("deaf")):
         ledger.with_name(f"{name}.pid").write_text(str(os.getpid()))
         time.sleep(0.01)
@@ -94,6 +96,13 @@ async def perform(run: Run, plan, node):
                 await perform(run, plan, inner)
             except SagaFlowError as error:
                 run.log(f"caught {type(error).__name__}")
+        case {"timeout": [how, inner]}:
+            with contextlib.suppress(TimeoutError):
+                if how == "wait_for":
+                    await asyncio.wait_for(perform(run, plan, inner), 2)
+                else:
+                    async with asyncio.timeout(2):
+                        await perform(run, plan, inner)
         case {"lock": [names, inner]}:
             async with run.lock(*names):
                 await perform(run, plan, inner)
