@@ -29,9 +29,10 @@ class Host:
         self.conversations = Conversations(blobs, seal)
         self.attempts = Attempts(store)
         self.spec = lru_cache(256)(self._spec)
+        self.workspaces = lru_cache(256)(self._workspaces)
         self._changed = asyncio.Event()
 
-    def workspaces(self, run_id: str) -> "Workspaces":
+    def _workspaces(self, run_id: str) -> "Workspaces":
         from sagaflow.workspace.workspaces import Workspaces
 
         spec = self.spec(run_id)

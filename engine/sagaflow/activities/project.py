@@ -69,6 +69,10 @@ class Project:
             return await in_thread(call, control.cancel)
 
     @activity.defn
+    async def has_own_work(self, run_id: str, fork: str) -> bool:
+        return self._host.workspaces(run_id).has_own_work(fork)
+
+    @activity.defn
     async def apply(self, run_id: str, key: str, why: str) -> str:
         """Returns why nothing could be applied; empty once all is."""
         host, snapshot = self._host, self._host.spec(run_id).snapshot

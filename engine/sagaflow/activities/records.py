@@ -35,7 +35,7 @@ class Records:
     async def record(self, update: Update) -> bool:
         """Returns whether the run is paused."""
         store = self._store
-        with store.database.transaction():
+        with store.database.transaction(synced=False):
             if store.runs.has_ended(update.run):
                 return False
             store.activity.add_events(update.run, update.events)
@@ -60,7 +60,7 @@ class Records:
             head = await conversations.start(run_id, addition.setup.model_copy(update={"tools": tools}))
         if addition.blocks:
             head = await conversations.append(run_id, head, "user", addition.blocks)
-        with store.database.transaction():
+        with store.database.transaction(synced=False):
             await self.record(update.model_copy(update={"agent": replace(update.agent, conversation=head)}))
             budget, spent = store.holds.check_budget(run_id, addition.exhausted_budget_usd)
             if outage := update.agent.attempt == _ATTEMPTS_BEFORE_TELLING:

@@ -6,13 +6,13 @@ import shutil
 import sys
 import time
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, fields, is_dataclass
+from dataclasses import asdict, is_dataclass
 from typing import Any
 
 import click
 
 from sagaflow.client import Client
-from sagaflow.domain.records import Event, RunRecord, Status
+from sagaflow.domain.records import Event, RunRecord, Status, as_fields
 from sagaflow.domain.text import one_line, plain
 
 _COLOURS = {
@@ -106,4 +106,4 @@ def _styled(cell: str, width: int) -> str:
 
 
 def _jsonable(value: object) -> object:
-    return {each.name: getattr(value, each.name) for each in fields(value)} if is_dataclass(value) else str(value)
+    return as_fields(value) if is_dataclass(value) else str(value)

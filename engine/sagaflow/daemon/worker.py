@@ -111,6 +111,7 @@ class WorkerProcess:
             await models.prepare("api")
             # What is loaded by now lives as long as the process, and need not be searched for garbage.
             gc.freeze()
+            gc.set_threshold(20_000)
             gc.enable()
 
     async def _serve_host(self, tasks: asyncio.TaskGroup, host: Host, client: Client, models: ModelCalls) -> None:

@@ -263,3 +263,8 @@ class ScheduleInfo:
     """None while it is paused, or the daemon is down."""
     last_run: str = ""
     last_at: float = 0
+
+
+def as_fields(record: Any) -> dict[str, Any]:
+    """For `json.dumps(default=...)`. Unlike `dataclasses.asdict`, it copies nothing."""
+    return {name: getattr(record, name) for name in record.__dataclass_fields__}

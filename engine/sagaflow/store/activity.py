@@ -2,9 +2,9 @@
 
 import json
 from collections.abc import Iterable
-from dataclasses import asdict, astuple, replace
+from dataclasses import astuple, replace
 
-from sagaflow.domain.records import AgentRecord, Event, Finding, Usage
+from sagaflow.domain.records import AgentRecord, Event, Finding, Usage, as_fields
 from sagaflow.domain.text import one_line, plain
 from sagaflow.store.database import Database
 
@@ -20,7 +20,7 @@ class Activity:
             "INSERT INTO agents VALUES (?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO UPDATE SET running = excluded.running, "
             "since = excluded.since, stuck = excluded.stuck, cost_usd = excluded.cost_usd, record = excluded.record",
             *(run_id, agent.id, agent.status == "running", agent.since, agent.stuck, agent.usage.cost_usd),
-            json.dumps(asdict(agent)),
+            json.dumps(agent, default=as_fields),
         )
 
     def agents(self, run_id: str) -> list[AgentRecord]:

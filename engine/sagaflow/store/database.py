@@ -35,17 +35,23 @@ class Database:
         return rows[0][0] if rows else None
 
     @contextmanager
-    def transaction(self) -> Iterator[None]:
+    def transaction(self, *, synced: bool = True) -> Iterator[None]:
+        """One that is not `synced` survives a crash, but a power cut only once a later one has synced."""
         with self._lock:
             if self._connection and self._connection.in_transaction:
                 yield
                 return
-            self.rows("BEGIN IMMEDIATE")
             try:
+                if not synced:
+                    self.rows("PRAGMA synchronous=NORMAL")
+                self.rows("BEGIN IMMEDIATE")
                 yield
                 self.rows("COMMIT")
             finally:
-                self._open().rollback()
+                if self._connection:
+                    self._connection.rollback()
+                    if not synced:
+                        self.rows("PRAGMA synchronous=FULL")
 
     def revision(self) -> tuple[int, int]:
         """Differs from its last value whenever anyone has written."""

@@ -160,7 +160,9 @@ class Toolbox:
             if task.steps:
                 await self._take_back(scope)
             return _done(call, f"The agent failed, and none of its edits were merged: {outcome.error}", is_error=True)
-        if edits and (conflicts := json.loads(await use_workspace(desk, "merge", {"name": own, "source": child}))):
+        # Most sub-agents only read, and this check costs a fraction of a merge.
+        changed = edits and await local(Project.has_own_work, desk.run_id, child)
+        if changed and (conflicts := json.loads(await use_workspace(desk, "merge", {"name": own, "source": child}))):
             lost = f"None of its edits were merged, since they conflict with others in: {', '.join(conflicts)}"
             patch = json.loads(await use_workspace(desk, "diff", {"name": child}))
             return _done(

@@ -163,6 +163,11 @@ class Workspaces:
         for each in new:
             self.fork(name, f"{key}:{each}", each)
 
+    def has_own_work(self, name: str) -> bool:
+        """Whether a fork has moved on from the version that it began with. It waits for no lock."""
+        state = self._ledger(name).state()
+        return state.version != state.seen.get(state.parent, (0, ""))[1]
+
     def merge(self, name: str, key: str, source: str, markers: bool = False) -> list[str]:
         """Merge the work of `source` into `name`. Returns the paths that conflict; only `markers` merges those."""
 
