@@ -103,7 +103,9 @@ def test_two_workers_share_model_calls_and_either_may_die(settings, tmp_path, vi
                 else calls(*(call("Agent", description="w", prompt=f"w{n}") for n in range(6)))
             )
         return (
-            say("Written").stalled(release) if request.turn else call("Bash", command=f"cat README >> {request.prompt}")
+            say("Written").stalled(release)
+            if request.turn
+            else call("Bash", command=f"cat README >> {request.prompt}; sleep 1")
         )
 
     with Harness(tmp_path / "host", settings) as host, Harness(tmp_path / "extra", settings) as extra:
@@ -123,7 +125,7 @@ def test_two_workers_share_model_calls_and_either_may_die(settings, tmp_path, vi
         assert first.server_pid is None
         assert [(project / f"w{n}").read_text() for n in range(6)] == ["A secret plan"] * 6
         assert Counter(request.turn for request in model.requests) == {0: 7, 1: 7 + 3}
-        assert takers(host, run, "call_tool") == {first.worker_pid}
+        assert takers(host, run, "finish_tool") == {first.worker_pid}
         assert victim == "extra" or worker.pid in takers(host, run, "call_model")
         assert extra.client.run_count() == 0
         assert not list(host.root.rglob("blobs.db"))

@@ -2,7 +2,10 @@ import json
 import os
 import signal
 import sqlite3
+from contextlib import suppress
 from pathlib import Path
+
+import psutil
 
 from sagaflow.testing import call, say
 from tests.support import REPOSITORY, until
@@ -88,3 +91,10 @@ def kill(engine, *names):
 def has_ended(engine, run):
     """Unlike `wait`, this starts nothing."""
     return until(lambda: (now := engine.client.run(run.id)).status.closed and now)
+
+
+def sleepers(engine):
+    """The `sleep` commands that the worker is running."""
+    with suppress(psutil.NoSuchProcess):
+        worker = psutil.Process(engine.client.daemon.status().worker_pid)
+        return [each for each in worker.children(recursive=True) if each.name() == "sleep"]

@@ -10,7 +10,7 @@ import psutil
 import pytest
 
 from sagaflow.testing import call, say
-from tests.engine.support import AGENTS, PROCURE, Stage, has_ended, inbox_lines, kill
+from tests.engine.support import AGENTS, PROCURE, Stage, has_ended, inbox_lines, kill, sleepers
 from tests.support import command, sagaflow, until, write_files
 
 
@@ -79,15 +79,10 @@ def test_a_command_cut_by_the_workers_death_leaves_nothing_and_happens_once(own_
     engine = own_engine
     skill = write_files(tmp_path / "skill", {"SKILL.md": "Log it."})
     project = write_files(tmp_path / "project", {"log": ""})
-    marker = f"4.{os.getpid()}"
-    model = engine.script([call("Bash", command=f"echo x >> log; sleep {marker}; echo y >> log"), "Logged."])
+    model = engine.script([call("Bash", command="echo x >> log; sleep 4; echo y >> log"), "Logged."])
     run = engine.launch(skill, directory=project, apply=True)
 
-    def sleepers():
-        worker = psutil.Process(engine.client.daemon.status().worker_pid)
-        return [each for each in worker.children(recursive=True) if each.name() == "sleep"]
-
-    (first,) = until(sleepers)
+    (first,) = until(lambda: sleepers(engine))
     kill(engine, "worker")
     until(lambda: not first.is_running() or first.status() == "zombie", timeout=3)
 

@@ -11,6 +11,7 @@ import pytest
 
 from sagaflow import ControlRefused
 from sagaflow.testing import call, calls, fail, say
+from tests.engine.support import sleepers
 from tests.support import git, git_project, sagaflow, until, write_files
 from tests.transports.claude_support import claude_binary
 
@@ -268,3 +269,29 @@ def test_gc_spares_unread_and_unapplied_work_unless_forced(own_engine, skill, pr
     client.daemon.restart()
     client.approve(waiting.id)
     assert engine.wait(waiting).changes == "applied"
+
+
+@pytest.mark.parametrize("doing", ["local", "ordinary"])
+def test_a_cancel_during_a_command_leaves_no_process_and_no_write(engine, skill, project, doing):
+    engine.script([call("Bash", command="echo started; echo x >> notes.txt; sleep 100"), "Done."])
+    run = engine.launch(skill, directory=project)
+    (sleeper,) = until(lambda: sleepers(engine))
+    if doing == "ordinary":
+        until(lambda: (pulse := engine.client.pulse(run.id, "a1")) and pulse.text == "started\n")
+    engine.client.cancel(run.id)
+
+    assert (engine.wait(run).status, engine.client.diff(run.id), sleeper.is_running()) == ("CANCELLED", b"", False)
+
+
+def test_a_pause_holds_a_command_back(engine, skill, project):
+    release = threading.Event()
+    model = engine.script([call("Bash", command="echo x >> notes.txt").stalled(release), "Done."])
+    run = engine.launch(skill, directory=project, apply=True)
+    until(lambda: model.requests)
+    engine.client.pause(run.id)
+    release.set()
+    until(lambda: engine.client.agents(run.id)[0].doing == "waiting")
+
+    assert engine.client.diff(run.id) == b""
+    engine.client.resume(run.id)
+    assert engine.wait(run).changes == "applied"

@@ -65,7 +65,10 @@ def act_out(engine, folder):
     engine.wait(run)
 
     project = git_project(folder / "project", {".claude/skills/edit/SKILL.md": "Edit. !`echo hello`"})
-    work = {True: call("Agent", description="Child", prompt="Write."), False: call("Bash", command="echo x > new.txt")}
+    work = {
+        True: call("Agent", description="Child", prompt="Write."),
+        False: call("Bash", command="echo x > new.txt; sleep 1"),
+    }
     engine.script(lambda request: "Edited." if request.turn else work["Edit." in request.prompt])
     run = engine.run("edit", directory=project)
     client.approve(run.id)

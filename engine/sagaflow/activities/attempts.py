@@ -38,27 +38,32 @@ class Attempts:
         self._running: dict[tuple[str, str], tuple[asyncio.Task[Any], asyncio.Event]] = {}
 
     @asynccontextmanager
-    async def only(self, run_id: str, key: str, quiet_seconds: float = 1) -> AsyncIterator[Progress]:
-        """Stop any earlier attempt under this key, then heartbeat for as long as the block runs.
-
-        A cancel arrives as the answer to a heartbeat, so within `quiet_seconds`.
-        """
-        progress = Progress()
+    async def only(
+        self, run_id: str, key: str, quiet_seconds: float = 1, progress: Progress | None = None
+    ) -> AsyncIterator[Progress]:
+        """Like `alone`, and heartbeat meanwhile. A cancel arrives by heartbeat, so within `quiet_seconds`."""
+        progress = progress or Progress()
         beating = asyncio.create_task(_beat(progress, quiet_seconds))
         try:
-            await self.stop(run_id, key)
-            if self._store.runs.has_ended(run_id):
-                raise SagaFlowError("The run has ended.")
-            task, ended = asyncio.current_task(), asyncio.Event()
-            assert task
-            self._running[run_id, key] = task, ended
-            try:
+            async with self.alone(run_id, key):
                 yield progress
-            finally:
-                del self._running[run_id, key]
-                ended.set()
         finally:
             beating.cancel()
+
+    @asynccontextmanager
+    async def alone(self, run_id: str, key: str) -> AsyncIterator[None]:
+        """Stop any earlier attempt under this key, and let a later one stop this."""
+        await self.stop(run_id, key)
+        if self._store.runs.has_ended(run_id):
+            raise SagaFlowError("The run has ended.")
+        task, ended = asyncio.current_task(), asyncio.Event()
+        assert task
+        self._running[run_id, key] = task, ended
+        try:
+            yield
+        finally:
+            del self._running[run_id, key]
+            ended.set()
 
     async def stop(self, run_id: str, key: str) -> None:
         while running := self._running.get((run_id, key)):
@@ -77,7 +82,7 @@ async def in_thread(work: Callable[[], T], on_cancel: Callable[[], None] = lambd
     return await to_the_end(asyncio.ensure_future(asyncio.to_thread(work)), on_cancel)
 
 
-async def to_the_end(future: "asyncio.Future[T]", on_cancel: Callable[[], None]) -> T:
+async def to_the_end(future: "asyncio.Future[T]", on_cancel: Callable[[], object]) -> T:
     cancelled = False
     while not future.done():
         try:
@@ -86,7 +91,7 @@ async def to_the_end(future: "asyncio.Future[T]", on_cancel: Callable[[], None])
             cancelled = True
             on_cancel()
     if cancelled:
-        future.exception()
+        _ = future.cancelled() or future.exception()  # marks it as seen
         raise asyncio.CancelledError
     return future.result()
 

@@ -94,6 +94,7 @@ class ToolDone(Message):
     """The tool_result block, or a reference to it."""
     preview: str = ""
     is_error: bool = False
+    unfinished: Literal["", "paused", "running"] = ""
     unsandboxed: str = ""
     """The command, where it was not run because no sandbox works and nobody has approved it."""
 

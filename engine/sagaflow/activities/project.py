@@ -1,4 +1,4 @@
-"""Activities on a run's workspaces: the agents' tools, the skill's own calls, and the apply."""
+"""Activities on a run's workspaces: the skill's own calls, and the apply."""
 
 import inspect
 import time
@@ -9,18 +9,13 @@ from temporalio import activity
 
 from sagaflow.activities.attempts import Progress, in_thread
 from sagaflow.activities.host import Host
-from sagaflow.activities.messages import ToolDone, ToolJob, WorkspaceJob
-from sagaflow.domain.conversation import tool_result
+from sagaflow.activities.messages import WorkspaceJob
 from sagaflow.domain.errors import ApplyConflict, WorkspaceError
-from sagaflow.domain.permissions import refusal
-from sagaflow.domain.project import ToolOutput
 from sagaflow.domain.records import AuditEntry
-from sagaflow.domain.text import head_and_tail, plain
+from sagaflow.domain.text import plain
 from sagaflow.workspace.apply import apply_run
 from sagaflow.workspace.control import Control
 from sagaflow.workspace.sandbox import sandbox_problem
-
-_PREVIEW_CHARACTERS = 500
 
 
 class Project:
@@ -28,34 +23,10 @@ class Project:
         self._host = host
 
     @activity.defn
-    async def call_tool(self, job: ToolJob) -> ToolDone:
-        host = self._host
-        async with host.attempts.only(job.run, job.key) as progress:
-            blocks = await host.conversations.last_message(job.run, job.reply)
-            use = next(block for block in blocks if block["type"] == "tool_use" and block["id"] == job.call_id)
-            tool, arguments = use["name"], use["input"] if isinstance(use["input"], dict) else {}
-            snapshot, control = host.spec(job.run).snapshot, _control(progress)
-
-            def call() -> ToolOutput | None:
-                if refused := refusal(job.rules, tool, arguments, snapshot.root if snapshot else ""):
-                    return ToolOutput(refused, is_error=True)
-                if tool == "Bash" and not job.approved and sandbox_problem(host.paths):
-                    return None
-                return host.workspaces(job.run).call_tool(
-                    job.workspace, job.key, tool, arguments, control, sandboxed=not job.approved, readable=job.readable
-                )
-
-            if (output := await in_thread(call, control.cancel)) is None:
-                return ToolDone(unsandboxed=str(arguments.get("command")) or " ")
-            block = await host.conversations.refer_to(job.run, tool_result(job.call_id, output.text, output.is_error))
-            preview = plain(head_and_tail(output.text, _PREVIEW_CHARACTERS))
-            return ToolDone(block=block, preview=preview, is_error=output.is_error)
-
-    @activity.defn
     async def use_workspace(self, job: WorkspaceJob) -> str:
         """Returns the result as JSON; empty for a command that has no sandbox and no approval."""
         async with self._host.attempts.only(job.run, job.key) as progress:
-            control = _control(progress)
+            control = control_for(progress)
 
             def call() -> str:
                 if job.method == "run_command" and not job.approved and sandbox_problem(self._host.paths):
@@ -96,6 +67,6 @@ class Project:
             return await in_thread(apply_and_record)
 
 
-def _control(progress: Progress) -> Control:
+def control_for(progress: Progress) -> Control:
     progress.add("")
     return Control(on_output=progress.add)

@@ -30,6 +30,7 @@ from sagaflow.activities.model_calls import ModelCalls
 from sagaflow.activities.project import Project
 from sagaflow.activities.records import Records
 from sagaflow.activities.steps import Steps
+from sagaflow.activities.tools import Tools
 from sagaflow.catalog.frozen import enable_imports
 from sagaflow.cluster.connection import connect, open_blobs, sealed_converter
 from sagaflow.cluster.queues import host_queue, model_queue
@@ -143,7 +144,7 @@ class WorkerProcess:
         self._declare(ready=True, address=client.service_client.config.target_host)
 
     def _host_worker(self, client: Client, host: Host, models: ModelCalls) -> Worker:
-        owners = (Records(host), Project(host), Steps(host), Endings(host), Firings(host), models)
+        owners = (Records(host), Project(host), Tools(host), Steps(host), Endings(host), Firings(host), models)
         methods = [getattr(owner, name) for owner in owners for name in vars(type(owner)) if not name.startswith("_")]
         return Worker(
             client,
@@ -156,7 +157,8 @@ class WorkerProcess:
             workflow_failure_exception_types=_FATAL,
             # Threads share one core's worth of Python. More of them would only trip the deadlock detector.
             workflow_task_executor=ThreadPoolExecutor(2),
-            max_concurrent_workflow_tasks=24,
+            max_concurrent_workflow_tasks=40,
+            max_concurrent_local_activities=1000,
             max_cached_workflows=2000,
             # Most activities are waiting for something. The governor and the step pool cap the real work.
             max_concurrent_activities=5000,

@@ -1,5 +1,6 @@
 """Carries out the tool calls of one reply."""
 
+import asyncio
 import json
 from itertools import groupby
 from typing import Any
@@ -10,6 +11,7 @@ from sagaflow.activities.messages import ModelOutcome, StepJob, ToolCall, ToolDo
 from sagaflow.activities.project import Project
 from sagaflow.activities.records import Records
 from sagaflow.activities.steps import Steps
+from sagaflow.activities.tools import Tools
 from sagaflow.authoring.references import resolve
 from sagaflow.authoring.steps import StepFunction
 from sagaflow.domain import tools
@@ -55,7 +57,8 @@ class Toolbox:
             doing: Doing = "agents" if kind == "Agent" else "tool"
             detail = calls[0].summary + (f" and {len(calls) - 1} more" if calls[1:] else "")
             self._desk.doing(doing, detail)
-            while await self._desk.save():
+            on_project = calls[0].name in EDIT_TOOLS and calls[0].name in self.built_in  # these save as they start
+            while not on_project and await self._desk.save():
                 await self._desk.wait_while("The run is paused.", "pause")
                 self._desk.doing(doing, detail)
             if kind == "Agent" and "Agent" in self.built_in:
@@ -98,10 +101,13 @@ class Toolbox:
         )
         while True:
             try:
-                done = await self._desk.interruptible(lambda: remote(Project.call_tool, job))
+                done = await self._desk.interruptible(lambda: self._attempt(job))
             except Interrupted:
                 self._desk.doing("tool", call.summary)
-                await self._desk.save()
+                continue
+            if done.unfinished == "paused":
+                await self._desk.wait_while("The run is paused.", "pause")
+                self._desk.doing("tool", call.summary)
                 continue
             if not done.unsandboxed:
                 return done
@@ -109,6 +115,14 @@ class Toolbox:
             if decision.choice != "approve":
                 return _done(call, f"The user declined this command. {decision.text}", is_error=True)
             job.approved = True
+
+    async def _attempt(self, job: ToolJob) -> ToolDone:
+        try:
+            done = await local(Tools.start_tool, self._desk.take_update(self._state.record), job)
+            return await remote(Tools.finish_tool, job) if done.unfinished == "running" else done
+        except asyncio.CancelledError:
+            await local(Tools.stop_tool, job)  # the cancel may have come between the two
+            raise
 
     async def _step(self, call: ToolCall, tool: StepTool, said: str) -> ToolDone:
         step: StepFunction[..., Any] = resolve(tool.target)
