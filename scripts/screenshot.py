@@ -19,7 +19,9 @@ async def main() -> None:
             while not all(text in text_of(app.main.canvas.lines) for text in WANTED):
                 await asyncio.sleep(0.05)
             await pilot.press("enter")
-            PICTURE.write_text(app.export_screenshot(title="sagaflow-tui --demo", simplify=True))
+            picture = app.export_screenshot(title="sagaflow-tui --demo", simplify=True)
+    # Or some renderers drop the spaces that open a piece of text.
+    PICTURE.write_text(picture.replace("<svg ", '<svg xml:space="preserve" ', 1), "utf-8")
     print(PICTURE)
 
 

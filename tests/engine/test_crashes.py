@@ -9,7 +9,8 @@ from collections import Counter
 import psutil
 import pytest
 
-from sagaflow.testing import call, say
+from sagaflow.testing import answer, call, say
+from tests.chaos.jobs import Review
 from tests.engine.support import AGENTS, PROCURE, Stage, has_ended, inbox_lines, kill, sleepers
 from tests.support import command, sagaflow, until, write_files
 
@@ -148,3 +149,35 @@ def test_a_gate_and_a_lock_outlive_a_stop(own_engine, tmp_path):
     assert sagaflow("approve", holder.id, env=own_engine.environment).returncode == 0
     assert own_engine.wait(waiter).status == "DONE"
     assert stage.effects() == ["a", "b", "c"]
+
+
+def test_a_review_goes_on_after_a_kill_and_sends_only_the_cut_calls_again(own_engine, tmp_path):
+    review, release = Review(tmp_path / "project", None), threading.Event()
+
+    def script(request):
+        reply = review.reply(request)
+        return answer(reply).stalled(release) if request.output == "Inspection" and request.turn else reply
+
+    model = own_engine.script(script)
+    review.launch(own_engine, "api")
+    until(lambda: len(model.requests) == 1 + 3 * 2)
+    kill(own_engine, "worker")
+    release.set()
+
+    assert has_ended(own_engine, review.run).outcome == "defects-found"
+    sent = Counter((request.output, request.turn) for request in model.requests)
+    assert (sent["Angles", 0], sent["Inspection", 0], sent["Inspection", 1]) == (1, 3, 3 + 3)
+
+
+def test_fifty_open_runs_all_go_on_after_a_restart(own_engine):
+    own_engine.configure("max_model_calls = 50")
+    model = own_engine.script(
+        lambda request: call("Nothing", n=request.turn) if request.turn < 8 else say("Hm").stalled()
+    )
+    runs = [own_engine.launch(AGENTS) for _ in range(50)]
+    until(lambda: len(model.requests) == 50 * 9, timeout=120)
+    model.script = "Done."
+    kill(own_engine, "worker")
+
+    assert {has_ended(own_engine, run).status for run in runs} == {"DONE"}
+    assert (len(model.requests), "deadlock" in own_engine.client.daemon.log("worker")) == (50 * 10, False)

@@ -181,7 +181,7 @@ def test_a_long_agent_is_compacted_and_continues_as_new(engine, window):
         if "hand-over notes" in request.system:
             return say("The notes.")
         turn = next(turns)
-        return say("Finished") if turn == 130 else call("Nothing", turn=turn, filler="word " * 40)
+        return say("Finished") if turn == 300 else call("Nothing", turn=turn, filler="word " * 40)
 
     model = engine.script(script, context_window=window)
     run = engine.run(AGENTS)

@@ -87,6 +87,8 @@ class WorkerProcess:
 
     async def serve(self) -> None:
         store, settings = self._store, self._settings
+        if not self._is_host and not self._foreground:
+            return  # two supervisors, one after the other, each started one
         self._declare(ready=False)
         asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(256))
         place = check_same_cluster(store, settings)
@@ -94,7 +96,7 @@ class WorkerProcess:
         blobs = open_blobs(self._paths, settings, seal)
         host = Host(store, settings, seal, blobs)
         shared_queue = model_queue(store, settings)
-        if not self._is_host and not (self._foreground and shared_queue):
+        if not self._is_host and not shared_queue:
             raise DaemonError("A worker is already running for this root. End it first, with `sagaflow worker stop`.")
         enable_imports(self._paths)
         if self._server_binary:
