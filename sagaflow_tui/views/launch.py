@@ -60,7 +60,7 @@ OPTIONS = (
     Field("budget", "number", "Dollars; the run then waits for you", is_option=True),
     Field("model", "text", "One model for every agent", is_option=True),
     Field("transport", "choice", "How the model is reached", choices=("api", "claude"), is_option=True),
-    Field("apply", "switch", "Apply checked work without asking", "false", is_option=True),
+    Field("apply", "switch", "If it ends DONE, apply unasked", "false", is_option=True),
     Field("allow-network", "switch", "Let commands reach the network", "false", is_option=True),
     Field("repeat", "text", "Schedule it: 2h, or cron such as 0 9 * * 1-5", is_option=True),
 )

@@ -81,7 +81,9 @@ class Status:
         if not (daemon.ready or self._starting or self.setup.problem):
             since = f"has been down for {duration(session.clock() - self._up_at)}" if self._up_at else "is down"
             cause = daemon.problem or self._start_problem or "You see the stored state; open runs stand still."
-            found.append((f"The worker {since}. {session.keys['restart']} starts it. {cause}", "error"))
+            by_itself = daemon.supervisor_pid and not daemon.problem
+            mend = "It is being started again." if by_itself else f"{session.keys['restart']} starts it."
+            found.append((f"The worker {since}. {mend} {cause}", "error"))
         return [
             fit(each, width)
             for text, look in found

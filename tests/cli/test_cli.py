@@ -161,7 +161,7 @@ def test_on_a_terminal_await_asks_in_place_of_exit_3(engine, tmp_path):
         return text in screen
 
     until(lambda: shows(b"What now?"))
-    os.write(ours, b"approve\n")
+    os.write(ours, b"y\n")
     until(lambda: shows(b"All done."))
     assert process.wait() == 0
     os.close(ours)

@@ -82,10 +82,10 @@ def test_two_runs_that_edit_one_file_lose_no_update(engine, skill, project):
     for old, new in (("line 1\n", "first\n"), ("line 9\n", "second\n"), ("line 9\n", "third\n")):
         engine.script([edit(old, new), "Edited."])
         runs.append(engine.run(skill, directory=project))
-    for run in runs:
-        engine.client.approve(run.id)
-        engine.wait(run)
+    approvals = [sagaflow("approve", run.id, env=engine.environment) for run in runs]
 
+    assert [each.returncode for each in approvals] == [0, 0, 1]
+    assert "conflict in: notes.txt" in approvals[2].stderr
     assert [engine.client.run(run.id).status for run in runs] == ["DONE", "DONE", "WAITING"]
     assert "notes.txt" in engine.client.run(runs[2].id).reason
     text = (project / "notes.txt").read_text()

@@ -23,6 +23,8 @@ def test_a_run_is_found_by_its_id_or_a_prefix_that_only_it_has(store):
         add_run(store, run_id)
 
     assert [store.runs.get(typed).id for typed in ("qa-1", "t", "qa-12")] == ["qa-1", "team-1", "qa-12"]
+    add_run(store, "team-2-k7f3")
+    assert store.runs.get("k7f3").id == store.runs.get("last").id == "team-2-k7f3"
     for typed, message in (("qa", "fits several"), ("%", "no run"), ("", "no run")):
         with pytest.raises(UsageError, match=message):
             store.runs.get(typed)

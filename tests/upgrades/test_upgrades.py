@@ -20,7 +20,7 @@ from sagaflow.domain.paths import Paths
 from sagaflow.store import Store
 from sagaflow.store.blobs import LocalBlobs
 from tests.engine.support import Stage
-from tests.support import REPOSITORY, until
+from tests.support import REPOSITORY, until, write_files
 from tests.upgrades.record import FIXTURES
 
 
@@ -59,14 +59,21 @@ def test_a_recorded_store_opens_whole(recorded, tmp_path):
     assert [schedule.id for schedule in client.schedules.list()] == ["often"]
 
 
-def test_after_an_upgrade_the_daemon_restarts_itself_and_open_runs_go_on(own_engine, tmp_path):
+@pytest.fixture
+def installed(tmp_path):
+    """A second installation of the same build: its Python, and its site-packages."""
     installed = tmp_path / "installed"
     subprocess.run([sys.executable, "-m", "venv", "--without-pip", installed], check=True)
     (packages,) = installed.glob("lib/*/site-packages")
     shutil.copytree(REPOSITORY / "engine" / "sagaflow", packages / "sagaflow")
     (packages / "libraries.pth").write_text(sysconfig.get_path("purelib"))
+    return installed / "bin" / "python", packages
+
+
+def test_after_an_upgrade_the_daemon_restarts_itself_and_open_runs_go_on(own_engine, tmp_path, installed):
+    python, packages = installed
     with own_engine.activated():
-        subprocess.run([installed / "bin" / "python", "-m", "sagaflow.cli", "worker", "start"], check=True)
+        subprocess.run([python, "-m", "sagaflow.cli", "worker", "start"], check=True)
     stage, daemon = Stage(own_engine, tmp_path), own_engine.client.daemon
     before = daemon.status()
     stage.mark("b.hang")
@@ -83,3 +90,18 @@ def test_after_an_upgrade_the_daemon_restarts_itself_and_open_runs_go_on(own_eng
     assert (after.server_pid, stage.effects()) == (before.server_pid, ["a", "b", "c"])
     # A command of yet another build brings its own worker.
     assert daemon.start().worker_pid != after.worker_pid
+
+
+def test_a_skill_whose_library_is_in_another_installation_gets_a_worker_from_there(own_engine, tmp_path, installed):
+    python, packages = installed
+    own_engine.client.daemon.start()
+    (packages / "only_here.py").write_text("WORD = 'found'")
+    source = (
+        "import only_here, sagaflow\n@sagaflow.skill('s', recovery='forward')\nasync def s(run): return only_here.WORD"
+    )
+    skill = write_files(tmp_path / "skill", {"skill.py": source})
+
+    with own_engine.activated():
+        assert (
+            subprocess.check_output([python, "-m", "sagaflow.cli", "launch", skill, "--await"], text=True) == "found\n"
+        )

@@ -95,7 +95,10 @@ class Records:
     async def hold_for_credentials(self, run_id: str, access: str, cause: str) -> None:
         with self._store.database.transaction():
             if access == access_stamp(self._store, run_id):
-                self._store.holds.open(run_id, Hold(access, "credentials", f"{cause.rstrip('.')}. Then `resume` it."))
+                self._store.holds.open(
+                    run_id,
+                    Hold(access, "credentials", f"{cause[:1].upper()}{cause[1:].rstrip('.')}. Then `resume` it."),
+                )
         self._host.changed()
 
     @activity.defn

@@ -29,6 +29,7 @@ BUNDLED = "sagaflow_skills"
 _MANIFEST = ".frozen.json"
 _SKIPPED = ("__pycache__", "node_modules", "venv")
 _homes: list[Path] = []
+_with_libraries: set[str] = set()
 
 
 def home(paths: Paths) -> Path:
@@ -73,6 +74,11 @@ def with_original_paths(text: str) -> str:
         for copy in set(re.findall(rf"{re.escape(str(folder))}/{PREFIX}[0-9a-f]+(?=/)", text)):
             text = text.replace(copy, _manifest(_find(Path(copy).name) or Path(copy))["origin"])
     return text
+
+
+def imports_libraries(target: str) -> bool:
+    """Whether a loaded skill has imported something that another installation of SagaFlow may lack."""
+    return re.split("[.:]", target)[0] in _with_libraries
 
 
 def bundled_copy_of(copy: Path) -> str:
@@ -141,6 +147,8 @@ def _builtins_for(copy: Path) -> dict[str, Any]:
     def redirect(name: str, globals: Any = None, locals: Any = None, fromlist: Any = (), level: int = 0) -> ModuleType:
         top, dot, rest = name.partition(".")
         if level or top not in aliases:
+            if not level and top not in sys.stdlib_module_names and top not in ("sagaflow", "pydantic"):
+                _with_libraries.add(copy.name)
             return builtins.__import__(name, globals, locals, fromlist, level)
         module = builtins.__import__(aliases[top] + dot + rest, globals, locals, fromlist, 0)
         return module if fromlist else sys.modules[aliases[top]]

@@ -47,5 +47,5 @@ class _LazyGroup(click.Group):
 def app() -> None:
     """Run multi-agent Claude skills as durable sagas. `sagaflow-tui` opens the dashboard.
 
-    RUN is a run's id, or a prefix that only one run has.
+    RUN is a run's id, a prefix that only one run has, its last four characters, or `last`.
     """

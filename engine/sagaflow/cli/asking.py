@@ -25,8 +25,8 @@ def ask(client: Client, run_id: str) -> bool:
             client.approve(run_id, answer, hold=hold.id)
         return bool(answer)
     choices = {"apply": ["approve", "reject", "diff"], "approval": ["approve", "reject"], "pause": ["resume"]}
-    options = click.Choice([*choices.get(hold.kind, ["retry", "skip"]), "later"], case_sensitive=False)
-    while (choice := click.prompt("What now?", type=options, default="later", err=True)) == "diff":
+    options = [*choices.get(hold.kind, ["retry", "skip"]), "later"]
+    while (choice := _choose(options)) == "diff":
         click.echo_via_pager(plain(client.diff(run_id).decode(errors="replace")))
     if choice in ("approve", "reject"):
         (client.approve if choice == "approve" else client.reject)(run_id, hold=hold.id)
@@ -34,4 +34,13 @@ def ask(client: Client, run_id: str) -> bool:
         client.resume(run_id)
     elif choice != "later":
         client.resolve(run_id, "retry" if choice == "retry" else "skip", hold=hold.id)
-    return bool(choice != "later")
+    return choice != "later"
+
+
+def _choose(options: list[str]) -> str:
+    """The start of a word is enough, and yes and no answer a gate."""
+    while True:
+        typed = click.prompt(f"What now? ({', '.join(options)})", default="later", err=True).strip().lower()
+        typed = {"y": "approve", "yes": "approve", "n": "reject", "no": "reject"}.get(typed, typed)
+        if len(fitting := [option for option in options if option.startswith(typed)]) == 1:
+            return fitting[0]

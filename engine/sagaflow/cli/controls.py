@@ -88,7 +88,8 @@ def skip(run: str, agent_id: str, as_json: bool) -> None:
 def approve(run: str, answer: str, as_json: bool) -> None:
     """Approve what a run waits for, or give the ANSWER to its question."""
     hold = open_client().approve(run, answer)
-    confirm(as_json, f"{'Answered' if hold.kind == 'question' else 'Approved'}: {hold.reason}", hold=hold)
+    said = f"{'Answered' if hold.kind == 'question' else 'Approved'}: {hold.reason}"
+    confirm(as_json, "Applied. `sagaflow undo` takes it back." if hold.kind == "apply" else said, hold=hold)
 
 
 @click.command()

@@ -41,7 +41,7 @@ def launch_parameters(command: F) -> F:
             click.argument("skill", required=False, shell_complete=_complete_skill),
             click.argument("words", nargs=-1, type=click.UNPROCESSED, metavar="[TEXT] [--FIELD VALUE]..."),
             click.option("--arg", "pairs", multiple=True, metavar="FIELD=VALUE", help="An argument of the skill."),
-            click.option("--apply", is_flag=True, help="Approve in advance the apply of work that passed its checks."),
+            click.option("--apply", is_flag=True, help="Apply its edits without asking, if it ends DONE."),
             click.option("--budget", "budget_usd", type=float, metavar="USD", help="Cap the spend (default 10)."),
             click.option("--allow-network", is_flag=True, help="Let sandboxed commands reach the network."),
             click.option("--model", metavar="ID", help="Use this model for every agent."),
@@ -157,7 +157,7 @@ def _await(client: Client, run_id: str, as_json: bool) -> None:
                     shown.add((event.agent, event.seq))
                     if event.agent and event.agent not in names:
                         names = {agent.id: agent.name for agent in client.agents(run_id)}
-                    tell(event_line(replace(event, text="") if event.kind == "start" else event, names, 140))
+                    tell(event_line(replace(event, text="") if event.kind == "start" else event, names, 100).rstrip())
             run = client.run(run_id)
             if run.status.closed or (run.needs_person and not (sys.stdin.isatty() and sys.stderr.isatty())):
                 break
@@ -175,6 +175,8 @@ def _await(client: Client, run_id: str, as_json: bool) -> None:
         print_json(describe(client, run))
     elif run.status.closed:
         print_markdown(client.report(run_id))
+    if run.changes == "applied":
+        tell(f"Its changes are applied to {run.project}. `sagaflow undo {run.id}` takes them back.")
     if not run.status.closed:
         from sagaflow.cli.viewing import next_steps
 

@@ -92,7 +92,8 @@ def describe(client: Client, run: RunRecord) -> dict[str, Any]:
 
 def event_line(event: Event, names: Mapping[str, str], limit: int) -> str:
     who = f"{event.agent} {names.get(event.agent, '')}: " if event.agent else ""
-    return f"{time.strftime('%H:%M:%S', time.localtime(event.at))} {who}{event.kind} {one_line(event.text, limit)}"
+    kind = "" if event.kind == "note" else f"{event.kind} "
+    return f"{time.strftime('%H:%M:%S', time.localtime(event.at))} {who}{kind}{one_line(event.text, limit)}"
 
 
 def _wants_colour() -> bool | None:

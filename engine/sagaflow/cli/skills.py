@@ -1,6 +1,8 @@
 """`skills`, `skills NAME` and `skills new NAME`."""
 
+import sys
 from pathlib import Path
+from shlex import quote
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -24,9 +26,9 @@ def skills(words: tuple[str, ...], parent: Path | None, as_json: bool) -> None:
         case ("new", name):
             folder = client.new_skill(name, parent)
             launch = folder if parent else name
-            confirm(
-                as_json, f"{folder}\nTry it: sagaflow launch {launch} --await\nTest it: pytest {folder}", folder=folder
-            )
+            test = f"uv run --no-project --with pytest --python {quote(sys.executable)} python -m pytest"
+            advice = f"Try it: sagaflow launch {quote(str(launch))} --await\nTest it: {test} {quote(str(folder))}"
+            confirm(as_json, f"{folder}\n{advice}", folder=folder)
         case (name,) if name != "new":
             print_json(client.skill(name)) if as_json else print_skill(client.skill(name))
         case () if as_json:

@@ -118,6 +118,7 @@ def show(run: str, as_json: bool) -> None:
 def logs(run: str, follow: bool, agent: str | None, as_json: bool) -> None:
     """Print a run's activity. With --follow, --json prints one object a line."""
     client = open_client()
+    run = client.run(run).id
     source: Iterable[Event] = client.watch(run, through_waits=True) if follow else client.events(run)[0]
     events = (event for event in source if agent in (None, event.agent))
     if as_json and not follow:
@@ -201,7 +202,8 @@ def next_steps(run_id: str, holds: list[Hold]) -> str:
 
 def _gist(run: RunRecord) -> str:
     if run.status.closed or run.reason:
-        return run.summary if run.status.closed else run.reason
+        unapplied = f"(changes {run.changes}) " * (run.changes in ("kept", "undone"))
+        return unapplied + run.summary if run.status.closed else run.reason
     stuck = f", {run.agents_stuck} stuck" * bool(run.agents_stuck)
     return f"{run.phase or run.title} ({run.agents_ended}/{run.agents_total} agents{stuck})".strip()
 

@@ -74,7 +74,7 @@ class Client(Controls):
         launch = self._prepare(skill, text, arguments, directory, **options, model=model, transport=transport)
         settings = self.daemon.settings()
         # The daemon starts while the project is copied.
-        control.begin_start(self._store, settings, self._progress)
+        control.begin_start(self._store, settings, self._progress, this_python=launch.needs_this_python)
         spec = launch.freeze(self._progress)
         control.finish_start(self._store, settings, self._progress)
         remember_desktop(self._store)
@@ -168,7 +168,9 @@ class Client(Controls):
         """Apply the changes that an ended run kept, or take an undo back. Raises ApplyConflict."""
         record = self.run(run)
         if not record.status.closed:
-            raise ControlRefused(f"It is {record.status}. Once it asks to apply its changes, `approve` it.")
+            asks = any(hold.kind == "apply" for hold in self.holds(record.id))
+            when = "It is asking to apply its changes now" if asks else "It is still at work. When it asks to apply"
+            raise ControlRefused(f"{when}: sagaflow approve {record.id}")
         if record.changes in ("", "applied"):
             raise ControlRefused("Its changes are already applied." if record.changes else "It changed no file.")
         return self._change_project(record.id, undo=False)

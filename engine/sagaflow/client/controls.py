@@ -74,17 +74,28 @@ class Controls(Reading):
                 raise
 
     def approve(self, run: str, text: str = "", *, hold: str | None = None) -> Hold:
-        """Approve the oldest gate, or the one with the id `hold`. For a question, `text` is the answer."""
+        """Approve the oldest gate, or the one with the id `hold`. For a question, `text` is the answer.
+
+        For an apply, this returns once the files have changed, and raises ControlRefused on a conflict.
+        """
+        run = self._id(run)
         gate = self._hold(run, _GATES, hold)
         if gate.kind == "question" and not text.strip():
             raise ControlRefused(f"It asks a question, so give your answer as text: {gate.reason}")
-        return self._decide(run, gate, "answer" if gate.kind == "question" else "approve", text)
+        self._decide(run, gate, "answer" if gate.kind == "question" else "approve", text)
+        if gate.kind == "apply":
+            self._until(lambda: (now := self.run(run)).status.closed or now.needs_person, seconds=600)
+            if (now := self.run(run)).changes != "applied":
+                raise ControlRefused(f"It was approved, but nothing is applied yet. {now.reason}")
+        return gate
 
     def reject(self, run: str, text: str = "", *, hold: str | None = None) -> Hold:
+        run = self._id(run)
         return self._decide(run, self._hold(run, _GATES, hold), "reject", text)
 
     def resolve(self, run: str, choice: Literal["retry", "skip"], *, hold: str | None = None) -> Hold:
         """Answer for a compensation or a step that cannot succeed."""
+        run = self._id(run)
         return self._decide(run, self._hold(run, ("intervention",), hold), choice, "")
 
     def steer(self, run: str, message: str, agent: str | None = None) -> list[str]:
@@ -177,8 +188,8 @@ class Controls(Reading):
         key = f"{run_id}:user{time.time_ns()}"
         self._store.audit.append(run_id, AuditEntry(key, "decision", action, "user", time.time(), detail))
 
-    def _until(self, condition: Callable[[], bool]) -> None:
-        deadline = time.monotonic() + 60
+    def _until(self, condition: Callable[[], bool], seconds: float = 60) -> None:
+        deadline = time.monotonic() + seconds
         while not condition():
             if time.monotonic() > deadline:
                 raise DaemonError("The worker does not answer. `sagaflow doctor` checks each part.")

@@ -47,7 +47,10 @@ def examine(store: Store, daemon: Daemon, link: Callable[[], Link]) -> Iterator[
 
     def server() -> str:
         temporal = daemon.settings().temporal
-        return temporal.profile or temporal.target or _output([str(programs.temporal(paths)), "--version"])
+        if temporal.external:
+            return temporal.profile or temporal.target
+        # conda-forge's build calls itself 0.0.0-DEV, so the path tells more.
+        return f"{(binary := programs.temporal(paths))}: {_output([str(binary), '--version'])}"
 
     def worker() -> str:
         status, began, word = daemon.start(), time.monotonic(), os.urandom(8).hex()
@@ -93,7 +96,7 @@ def examine(store: Store, daemon: Daemon, link: Callable[[], Link]) -> Iterator[
         ("settings", settings, "Mend or remove that line of config.toml."),
         ("disk", disk, "Free some space; `sagaflow gc` frees SagaFlow's own."),
         ("store", database, "Stop the worker, then restore the file from a backup or move it away."),
-        ("key", key, ""),
+        ("sealing", key, ""),
         ("git", lambda: _output(["git", "--version"]), "Install git. Snapshots of a project need it."),
         ("server", server, ""),
         ("worker", worker, f"The logs are in {paths.logs}. `sagaflow worker restart` starts afresh."),

@@ -75,6 +75,7 @@ class Launch:
         self._root, self._only = self._choose_project(outside=False) if self._has_project else (directory, None)
         self._commits = self._resolve_revisions()
         self.skill = self._found.name
+        self.needs_this_python = frozen.imports_libraries(self._found.skill.target)
         self.request: dict[str, Any] = {
             "skill": self._found.source if os.path.isabs(self._found.source) else self.skill,
             "arguments": self._values,

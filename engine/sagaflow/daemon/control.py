@@ -50,7 +50,7 @@ def check_same_cluster(store: Store, settings: Settings) -> str:
     return place
 
 
-def begin_start(store: Store, settings: Settings, progress: programs.Progress) -> None:
+def begin_start(store: Store, settings: Settings, progress: programs.Progress, *, this_python: bool = False) -> None:
     """Set the daemon going, with this build and these settings, and return without waiting for it."""
     paths = store.paths
     paths.create()
@@ -60,7 +60,7 @@ def begin_start(store: Store, settings: Settings, progress: programs.Progress) -
 
     def needs_replacing() -> bool:
         # After a crash loop, a fresh supervisor tries at once, and with this shell's settings, which may be mended.
-        return _is_outdated(worker.holder(), settings) or bool(daemon_status(paths).problem)
+        return _is_outdated(worker.holder(), settings, this_python) or bool(daemon_status(paths).problem)
 
     if needs_replacing():
         from filelock import FileLock
@@ -112,9 +112,11 @@ def stop(store: Store) -> None:
             end(lease)
 
 
-def _is_outdated(worker: dict[str, object] | None, settings: Settings) -> bool:
+def _is_outdated(worker: dict[str, object] | None, settings: Settings, this_python: bool) -> bool:
     if not worker or worker.get("foreground") or "build" not in worker:
         return False
+    if this_python and worker.get("python") != sys.prefix:
+        return True
     return (worker["build"], worker["settings"]) != (build_id(), worker_settings_id(settings))
 
 

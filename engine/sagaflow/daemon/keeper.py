@@ -21,6 +21,7 @@ from sagaflow.workflows.calls import TASK_TIMEOUT
 from sagaflow.workflows.run import RunStart, RunWorkflow
 
 BROKEN = "The skill's code is broken: "
+_OTHER_PYTHON = "Install that there, or run `sagaflow worker restart` from an installation that has it."
 _NOT_DETERMINISTIC = (
     "it took another path when it was replayed, so it is not deterministic. "
     "Move whatever reads the clock, random numbers, files, the environment or the network into a @step."
@@ -46,7 +47,7 @@ class Keeper:
             importlib.invalidate_caches()
             await asyncio.to_thread(require, self._host.spec(run_id).target)
         except ImportError as error:
-            return f"The worker ({sys.executable}) cannot import its skill: {error}."
+            return f"The worker ({sys.executable}) cannot import its skill: {error}. {_OTHER_PYTHON}"
         return ""
 
     async def _follow(self, run_id: str) -> None:

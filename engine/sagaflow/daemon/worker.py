@@ -223,6 +223,7 @@ class WorkerProcess:
             self._lease.declare(
                 pid=os.getpid(),
                 build=_BUILD,
+                python=sys.prefix,
                 settings=worker_settings_id(self._settings),
                 external=self._settings.temporal.external,
                 foreground=self._foreground,

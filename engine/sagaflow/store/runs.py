@@ -45,13 +45,18 @@ class Runs:
             self._db.rows("INSERT OR IGNORE INTO launches VALUES (?, ?, ?)", run_id, spec, request)
 
     def get(self, run: str) -> RunRecord:
-        """Look a run up by its id, or by a prefix that only it has."""
-        found = self._select("WHERE id >= ? AND id < ? ORDER BY id LIMIT 4", run, run + "\U0010ffff") if run else []
-        if len(found) == 1 or (found and found[0].id == run):
+        """Look a run up by its id, by a prefix or a last part that only it has, or as `last`."""
+        if run == "last":
+            found = self._select("ORDER BY number DESC LIMIT 1")
+        elif not (found := self._select("WHERE id = ?", run)) and run:
+            found = self._select("WHERE id >= ? AND id < ? ORDER BY id DESC LIMIT 4", run, run + "\U0010ffff")
+            found = found or self._select("WHERE substr(id, -5) = '-' || ? LIMIT 4", run)
+        if len(found) == 1:
             return found[0]
         if not found:
             raise UsageError(f"There is no run {one_line(run)!r}. `sagaflow list` shows them.")
-        raise UsageError(f"{run!r} fits several runs ({', '.join(each.id for each in found[:3])}…). Give more of it.")
+        some = ", ".join(each.id for each in found[:3]) + "…" * (len(found) > 3)
+        raise UsageError(f"{run!r} fits several runs: {some}. Give its last four characters, or `last` for the newest.")
 
     def exists(self, run_id: str) -> bool:
         return bool(self._db.value("SELECT 1 FROM runs WHERE id = ?", run_id))

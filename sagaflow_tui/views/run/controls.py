@@ -107,7 +107,7 @@ class RunControls:
 
         def ask(run: RunRecord) -> None:
             if not run.status.closed:
-                raise ControlRefused(f"It is still open. Once it asks to apply, {session.keys['answer']} answers it.")
+                raise ControlRefused(f"It is still open. When it asks to apply, {session.keys['answer']} answers it.")
             if run.changes not in allowed:
                 raise ControlRefused(f"Its changes are {run.changes}." if run.changes else "It changed no file.")
             shown = Hold("", "apply", f"{verb} these changes in {run.project}?")

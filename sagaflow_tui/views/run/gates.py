@@ -23,7 +23,8 @@ def gate_dialog(session: Session, run: RunRecord, hold: Hold) -> Dialog:
     client = session.client
 
     def approve(text: str) -> None:
-        session.control(lambda: client.approve(run.id, text, hold=hold.id), "Answered." if text else "Approved.")
+        done = {"question": "Answered.", "apply": "Approved, and applied."}.get(hold.kind, "Approved.")
+        session.control(lambda: client.approve(run.id, text, hold=hold.id), done)
 
     def reject(text: str) -> None:
         kept = " Its changes are kept as a patch." * (hold.kind == "apply")
@@ -72,6 +73,9 @@ def _lay_out(client: Client, run: str, hold: Hold, width: int) -> list[Line]:
     if hold.detail:
         margin = line(span("│ ", "warning"))
         lines += [BLANK, *(margin + each for each in wrap(hold.detail, width - 2))]
+    if hold.kind == "credentials":
+        advice = "This dashboard has the key that it was started with. For a new one, run `sagaflow resume` in a shell."
+        lines += [BLANK, *wrap(advice, width)]
     if hold.kind == "apply":
         lines += [BLANK, *next(reading.changes(client, run, width))]
     return lines

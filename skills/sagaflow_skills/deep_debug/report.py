@@ -14,6 +14,8 @@ def not_reproduced(sighting: Sighting) -> Result:
         if sighting.is_intermittent
         else "Give a `--reproduction` that fails because of the bug. If the bug is a hang, put `timeout 10` before it."
     )
+    if sighting.checked and sighting.checked.result.exit_code == 127:
+        advice = "Commands get the PATH of the shell that launched. Activate the virtualenv, or give `.venv/bin/NAME`."
     report = md.document(f"# {md.text(summary)}", advice, output_of(sighting.checked) if sighting.checked else "")
     outcome = "intermittent" if sighting.is_intermittent else "not-reproduced"
     return Result(summary, done=False, outcome=outcome, report=report)
