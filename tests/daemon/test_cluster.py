@@ -128,7 +128,7 @@ def test_two_workers_share_model_calls_and_either_may_die(settings, tmp_path, vi
         assert takers(host, run, "finish_tool") == {first.worker_pid}
         assert victim == "extra" or worker.pid in takers(host, run, "call_model")
         assert extra.client.run_count() == 0
-        assert not list(host.root.rglob("blobs.db"))
+        assert not (host.client.paths.data / "blobs.db").exists()
         assert "ok   blobs" in sagaflow("doctor", env=host.environment).stdout
     worker.wait()
 
