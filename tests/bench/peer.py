@@ -53,6 +53,7 @@ def fan_out(contender, model):
             return contender.shell("echo 42") if request.turn < 4 else "Done."
         return "Done." if request.turn else calls(*(contender.delegate(f"Subtask {number}") for number in range(32)))
 
+    time.sleep(2)  # so that neither is still tidying up after its last run
     requests = play(model, script, contender)
     assert len(requests) == 2 + 32 * 5, len(requests)
     return requests[-1].at - requests[0].at

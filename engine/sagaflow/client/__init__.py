@@ -112,7 +112,8 @@ class Client(Controls):
                 if problem := self.daemon.status().problem:
                     raise DaemonError(f"{problem} The run is safe, and goes on once that is mended.")
             active_at = now if events else active_at
-            time.sleep(min(0.005 + (now - active_at) / 20, 0.2))
+            # A short run is answered at once, and a long one is not slowed by being watched.
+            time.sleep(min(0.005 + min(now - began, 2) / 50 + (now - active_at) / 20, 0.2))
 
     def wait(self, run: str, *, through_waits: bool = False, timeout: float | None = None) -> RunRecord:
         """Block until the run ends or needs a person. With `through_waits`, until it ends."""
